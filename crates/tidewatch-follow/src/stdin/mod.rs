@@ -101,6 +101,10 @@ impl<F: Format> Source for StdinSource<F> {
         Ok(1)
     }
 
+    fn display_name(&self, _: usize) -> Option<String> {
+        Some("standard input".to_owned())
+    }
+
     fn is_live(&self) -> bool {
         true
     }

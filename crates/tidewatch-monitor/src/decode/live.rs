@@ -24,6 +24,13 @@ pub(crate) struct Item {
     pub(crate) decoded: Decoded,
 }
 
+impl Item {
+    /// Each record gives items for every rule. This is true of just one of them.
+    pub(crate) fn is_first_of_its_record(&self) -> bool {
+        self.watch == 0 && self.disposition.is_some()
+    }
+}
+
 /// The `input_stalled` or `input_resumed` line of each rule that writes such lines.
 pub(crate) fn stall_items(watches: &[Watch], stall: &Stall) -> Vec<Item> {
     let outcome = if stall.is_over { Outcome::InputResumed } else { Outcome::InputStalled };

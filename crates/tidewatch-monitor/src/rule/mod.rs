@@ -83,10 +83,14 @@ impl LineWriter {
     fn write(&self, decision: Decision, cx: &mut KeyedContext<CompactString, Line>) {
         let (outcome, time, event) = (decision.outcome, decision.time, &decision.event);
         count(&decision, cx);
-        if matches!(outcome, Outcome::TimedOut | Outcome::Undecided | Outcome::Silent | Outcome::Unmatched) {
-            cx.note_timeout(move || format!("{} as of {time}: {event}", outcome.name()));
-        } else if outcome == Outcome::Open {
-            cx.note_timeout(move || format!("open: the input ended before its deadline of {time}"));
+        let text = move || format!("{} as of {time}: {event}", outcome.name());
+        match outcome {
+            Outcome::TimedOut | Outcome::Undecided | Outcome::Silent => cx.note_timeout(text),
+            Outcome::Unmatched | Outcome::DueSoon | Outcome::StillSilent => cx.note_outcome(text),
+            Outcome::Open => {
+                cx.note_outcome(|| format!("open: the input ended before its deadline of {time}"))
+            }
+            _ => {}
         }
         self.emit(Decision { late: decision.late | cx.is_late(), ..decision }, cx);
     }

@@ -10,7 +10,7 @@ use tidewatch::{EventTime, Job, Notice, Notifier, Result};
 use tidewatch_formats::time::UtcText;
 
 use super::RuleInput;
-use super::finite::blocks::BlockPosition;
+use super::finite::blocks::{BlockPosition, part_of};
 use super::finite::rule_input;
 use crate::decode::Decoded;
 use crate::event::Kind;
@@ -67,6 +67,10 @@ impl Source for ReadHistory {
 
     fn partitions(&self) -> Result<usize> {
         Ok(self.partitions)
+    }
+
+    fn display_name(&self, partition: usize) -> Option<String> {
+        Some(part_of("history", partition, self.partitions))
     }
 
     fn open(&self, _: usize, _: Option<BlockPosition>) -> Result<Self> {

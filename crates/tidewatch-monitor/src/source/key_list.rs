@@ -49,6 +49,10 @@ impl Source for KeyListSource {
         Ok(1)
     }
 
+    fn display_name(&self, _: usize) -> Option<String> {
+        Some("the expected keys".to_owned())
+    }
+
     fn open(&self, _: usize, after: Option<usize>) -> Result<KeyListReader> {
         // A live job's list may have changed, so it is emitted again. That does nothing to a key that is watched already.
         let next_row = after.filter(|_| matches!(self.watched_from, WatchedFrom::Instant(_))).unwrap_or(0);

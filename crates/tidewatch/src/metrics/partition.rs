@@ -8,7 +8,7 @@ use crate::time::{EventTime, ProcessingTime};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PartitionStatus {
-    /// The partition's name, or else its number.
+    /// The partition's [display name](crate::connector::Source::display_name), or else its number.
     pub name: String,
     /// Whether the partition is caught up, behind, idle or in trouble.
     pub state: PartitionState,

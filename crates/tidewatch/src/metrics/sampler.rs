@@ -1,4 +1,4 @@
-//! Samples a function's timeouts and rejected records, so that an observer can show a few at little cost.
+//! Samples a function's timeouts, other outcomes and rejected records, so that an observer can show a few at little cost.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +7,10 @@ use crate::time::ProcessingTime;
 use crate::util::display::{on_one_line, shortened};
 
 /// The most events of each kind that are kept between two reports of metrics.
-const MAX_EVENTS: u8 = 5;
+const MAX_EVENTS: u8 = 20;
 const MAX_TEXT: usize = 600;
 
-/// A recent event that an observer shows: a timeout, a rejected record or a notice.
+/// A recent event that an observer shows: a timeout, another outcome, a rejected record or a notice.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Note {
@@ -38,23 +38,22 @@ pub(crate) fn key_text(key: &impl Serialize) -> String {
 pub(crate) enum EventKind {
     Timeout,
     Reject,
+    Outcome,
 }
 
 /// Keeps the first few events of each kind. It has no room until the first `drain`, so an unobserved job keeps none.
 #[derive(Default)]
 pub(crate) struct EventSampler {
-    room: [u8; 2],
+    room: [u8; 3],
+    /// Whether a timeout or another outcome has been offered since this was last cleared.
+    pub(crate) has_outcome: bool,
     events: Vec<(EventKind, Note)>,
 }
 
 impl EventSampler {
     #[inline]
-    pub(crate) fn room_for(&self, kind: EventKind) -> u8 {
-        self.room[kind as usize]
-    }
-
-    #[inline]
     pub(crate) fn add(&mut self, kind: EventKind, note: impl FnOnce() -> Note) {
+        self.has_outcome |= kind != EventKind::Reject;
         if let Some(room) = self.room[kind as usize].checked_sub(1) {
             self.room[kind as usize] = room;
             self.events.push((kind, note()));
@@ -63,7 +62,7 @@ impl EventSampler {
 
     /// Takes the sampled events, and makes room for more.
     pub(crate) fn drain(&mut self) -> Vec<(EventKind, Note)> {
-        self.room = [MAX_EVENTS; 2];
+        self.room = [MAX_EVENTS; 3];
         std::mem::take(&mut self.events)
     }
 }

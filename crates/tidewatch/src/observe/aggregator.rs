@@ -17,7 +17,7 @@ use crate::time::timer::ByClock;
 use crate::time::{SystemClock, WallClock};
 use crate::worker::{JobContext, Node, Plan, Role, Route};
 
-/// How many sampled timeouts and rejects are kept for each operator, and how many notices for the job.
+/// How many sampled events of each kind are kept for each operator, and how many notices for the job.
 const KEPT_NOTES: usize = 20;
 /// Rates measured over less than this would be too noisy.
 const SHORTEST_PERIOD: Duration = Duration::from_millis(800);
@@ -71,8 +71,10 @@ impl Observer {
         restored: &CountsById,
     ) {
         let StatusAggregator { status, attempt, .. } = &mut *self.aggregator();
-        let counts = |id| restored.get(id).cloned().unwrap_or_default();
-        let earlier = status.operators.iter().map(|it| (counts(&it.id), it.totals.clone())).collect();
+        for operator in &mut status.operators {
+            operator.counts = restored.get(&operator.id).cloned().unwrap_or_default();
+        }
+        let earlier = status.operators.iter().map(|it| (it.counts.clone(), it.totals.clone())).collect();
         let idle =
             |worker| WorkerStatus { process: job.plan.layout.process_of(worker), ..Default::default() };
         status.workers = (0..job.mailboxes.len()).map(idle).collect();
@@ -202,8 +204,14 @@ impl ObservedAttempt {
             operator.gauges.extend(gauges);
             operator.partitions.extend(task.partitions);
             for (kind, note) in task.notes {
-                let is_timeout = kind == EventKind::Timeout;
-                keep(if is_timeout { &mut operator.timeouts } else { &mut operator.rejects }, note);
+                let notes = match kind {
+                    EventKind::Timeout => &mut operator.timeouts,
+                    EventKind::Outcome => &mut operator.outcomes,
+                    EventKind::Reject => &mut operator.rejects,
+                };
+                // A restart repeats events, and one record may be rejected on behalf of several later operators.
+                notes.retain(|kept| (&kept.key, &kept.text) != (&note.key, &note.text));
+                keep(notes, note);
             }
         }
         operator.partitions.sort_by(|a, b| natural(&a.name).cmp(&natural(&b.name)));

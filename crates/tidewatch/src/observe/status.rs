@@ -96,6 +96,9 @@ pub struct OperatorStatus {
     pub gauges: Vec<Gauge>,
     /// A sample of its timeouts, newest first.
     pub timeouts: Vec<Note>,
+    /// A sample of its [other outcomes](crate::KeyedContext::note_outcome), newest first.
+    #[serde(default)]
+    pub outcomes: Vec<Note>,
     /// A sample of the records that it has rejected, newest first.
     pub rejects: Vec<Note>,
 }
@@ -276,6 +279,7 @@ impl OperatorStatus {
             target: (kind == OperatorKind::Sink).then(TargetStatus::default),
             gauges: Vec::new(),
             timeouts: Vec::new(),
+            outcomes: Vec::new(),
             rejects: Vec::new(),
         }
     }

@@ -70,6 +70,14 @@ impl Source for BlockSource {
         Ok(self.partitions)
     }
 
+    fn display_name(&self, partition: usize) -> Option<String> {
+        let files = match &self.catalog.inputs[..] {
+            [only] => only.file.name.to_string(),
+            all => format!("{} files", all.len()),
+        };
+        Some(part_of(&files, partition, self.partitions))
+    }
+
     fn open(&self, partition: usize, after: Option<BlockPosition>) -> Result<PartitionReader> {
         let position = after.unwrap_or(BlockPosition { next_block: partition, ..BlockPosition::default() });
         if position.counts_by_input.keys().any(|&input| input >= self.catalog.inputs.len()) {
@@ -91,6 +99,15 @@ impl Source for BlockSource {
                 known.insert(partition, position);
             }
         }
+    }
+}
+
+/// Names one of the partitions among which an input's blocks are shared out.
+pub(crate) fn part_of(input: &str, partition: usize, partitions: usize) -> String {
+    if partitions == 1 {
+        input.to_owned()
+    } else {
+        format!("{input} (part {} of {partitions})", partition + 1)
     }
 }
 

@@ -305,6 +305,7 @@ impl LiveSource {
         let mut watermarks = Watermarks::bounded_disorder(source.max_delay())
             .with_largest_jump(limits.fold(LARGEST_JUMP, Duration::min))
             .with_interval(TICK)
+            .counting_only(Item::is_first_of_its_record)
             .with_stall_records(move |stall| stall_items(&watches, stall));
         let max_stall = if self.waits_for_stalls() { source.max_stall } else { Some(Duration::ZERO) };
         if let Some(max_stall) = max_stall {

@@ -22,6 +22,12 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// What the page, the metrics and notices call a partition. It must differ between partitions. It is never stored, so a
+    /// source can gain one without losing its positions.
+    fn display_name(&self, partition: usize) -> Option<String> {
+        self.partition_name(partition)
+    }
+
     /// For a live source with several topics: the number of a partition's topic, from 0, which must be the same in every
     /// process. A topic's partitions share their producers, so a stall is also judged by the topic's pace.
     fn topic_number(&self, partition: usize) -> Option<usize> {

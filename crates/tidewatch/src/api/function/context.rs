@@ -202,8 +202,26 @@ impl<K, T> KeyedContext<'_, K, T> {
     where
         K: Serialize,
     {
+        self.note_of_key(EventKind::Timeout, text);
+    }
+
+    /// Like [`note_timeout`](Self::note_timeout), for an outcome that is no timeout, such as a reminder. `explain` shows it, and
+    /// a timer that calls this is not listed among the timeouts.
+    #[inline]
+    pub fn note_outcome(&mut self, text: impl FnOnce() -> String)
+    where
+        K: Serialize,
+    {
+        self.note_of_key(EventKind::Outcome, text);
+    }
+
+    #[inline]
+    fn note_of_key(&mut self, kind: EventKind, text: impl FnOnce() -> String)
+    where
+        K: Serialize,
+    {
         let key = || Json::of_typed(self.key).ok().map(|key| key.to_text());
-        self.env.note(EventKind::Timeout, || (key(), text()));
+        self.env.note(kind, || (key(), text()));
     }
 
     /// Sets an unnamed timer, as in Flink: a key has one for each instant and clock, so a repeat adds nothing.

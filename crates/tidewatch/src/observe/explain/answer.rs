@@ -19,7 +19,7 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
     /// What else is wrong with the job, or could make the answer out of date.
     pub troubles: Vec<Reason>,
-    /// This key's entries among the job's sampled timeouts.
+    /// This key's entries among the job's sampled timeouts and other outcomes.
     pub timeouts: Vec<Note>,
     /// How many records the job has rejected.
     pub rejected: u64,

@@ -13,8 +13,8 @@ const MOST_REJECTS: usize = 3;
 pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary) -> Explanation {
     let findings: Vec<_> = evidence.keys.iter().map(|found| finding(&evidence, found, glossary)).collect();
     let operators = || evidence.status.iter().flat_map(|status| &status.operators);
-    let timeouts =
-        operators().flat_map(|it| &it.timeouts).filter(|note| note.key.as_deref() == Some(key.trim()));
+    let notes = operators().flat_map(|it| it.timeouts.iter().chain(&it.outcomes));
+    let timeouts = notes.filter(|note| note.key.as_deref() == Some(key.trim()));
     let (timeouts, troubles) = (Vec::from_iter(timeouts.cloned()), problems_of(&evidence));
     let has_finished = evidence.status.as_ref().is_some_and(|status| status.phase == Phase::Finished);
     let answer = match (short_answer(&findings, glossary), troubles.first()) {

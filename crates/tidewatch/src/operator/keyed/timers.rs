@@ -8,7 +8,7 @@ use crate::api::function::{CallbackTime, EndOfInput, KeyedContext, KeyedProcessF
 use crate::codec::{self, Shape};
 use crate::error::{Error, guarded};
 use crate::key::Key;
-use crate::metrics::{EventKind, key_text};
+use crate::metrics::key_text;
 use crate::notice::{Notice, NoticeKind};
 use crate::time::element::Marker;
 use crate::time::timer::{Timer, TimerKind, TimerPolicy};
@@ -27,18 +27,19 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         let fired = &mut self.env.timers_fired;
         *if let TimerTime::Event(_) = timer.time { &mut fired.event } else { &mut fired.processing } += 1;
         self.call(slot, when, |function, state, cx| {
-            let (written, room) = (cx.env.outputs.written, cx.env.sampler.room_for(EventKind::Timeout));
-            let timers = cx.timers.len();
+            let (written, timers) = (cx.env.outputs.written, cx.timers.len());
+            cx.env.sampler.has_outcome = false;
             function.on_timer(timer, state, cx)?;
             match cx.env.renewals.is_enabled && cx.timers.len() > timers {
                 true => note_renewal(timer, cx),
                 false => cx.env.renewals.reset(cx.hash),
             }
-            // A timer that wrote output is sampled as a timeout, unless the function has noted one itself.
-            let is_unnoted = room > 0 && cx.env.sampler.room_for(EventKind::Timeout) == room;
-            if is_unnoted && cx.env.outputs.written > written {
-                let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
-                cx.note_timeout(|| format!("The timer{name} for {} fired.", timer.time));
+            // A timer that wrote output is sampled as a timeout, unless the function has said what happened.
+            if !cx.env.sampler.has_outcome && cx.env.outputs.written > written {
+                cx.note_timeout(|| {
+                    let name = timer.name.map(|name| format!(" `{}`", name.as_str())).unwrap_or_default();
+                    format!("The timer{name} for {} fired.", timer.time)
+                });
             }
             Ok(())
         })

@@ -53,6 +53,7 @@ pub struct Watermarks<T> {
     /// The settings of live time. Only the built-in strategies have them.
     pub(crate) live: Option<LiveSettings>,
     pub(crate) stall_records: Option<Arc<StallRecords<T>>>,
+    pub(crate) counts_as_read: Option<fn(&T) -> bool>,
 }
 
 impl<T: 'static> Watermarks<T> {
@@ -94,6 +95,7 @@ impl<T: 'static> Watermarks<T> {
             is_history: false,
             live: None,
             stall_records: None,
+            counts_as_read: None,
         }
     }
 
@@ -131,6 +133,13 @@ impl<T: 'static> Watermarks<T> {
     #[must_use]
     pub fn with_stall_records(self, records: impl Fn(&Stall) -> Vec<T> + Send + Sync + 'static) -> Self {
         Self { stall_records: Some(Arc::new(records)), ..self }
+    }
+
+    /// For a source that emits several records for each one of its input: says which of them count as a record read, in the
+    /// job's report, its page and its metrics. Time goes by all of them.
+    #[must_use]
+    pub fn counting_only(self, counts_as_read: fn(&T) -> bool) -> Self {
+        Self { counts_as_read: Some(counts_as_read), ..self }
     }
 
     /// Starts a live source's time at the wall clock if no partition has had a record after `wait`, so that timers fire although

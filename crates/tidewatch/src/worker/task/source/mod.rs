@@ -176,6 +176,7 @@ impl<S: Source> SourceTask<S> {
             index,
             reader,
             status: ReadStatus::More,
+            records_read: 0,
             caught_up_since: None,
             reported: Reported { stalled_at, ..Reported::default() },
             time,
@@ -221,6 +222,9 @@ impl<S: Source> SourceTask<S> {
         move_live_clock(&mut out, status);
         let as_of = out.time.confirmed_at.map_or(now, |asked| asked.min(now));
         let records = out.time.records - records_before;
+        partition.records_read += self.watermarks.counts_as_read.map_or(records, |counts| {
+            out.elements.records.iter().rev().take(records as usize).filter(|it| counts(&it.1)).count() as u64
+        });
 
         partition.caught_up_since = match status {
             _ if out.time.live.as_ref().is_some_and(LiveClock::is_waiting) => None,
@@ -389,23 +393,25 @@ impl<S: Source> Task for SourceTask<S> {
     }
 
     fn counts(&self) -> Counts {
-        let records = self.partitions.iter().map(|partition| partition.time.records).sum();
+        let records = self.partitions.iter().map(|partition| partition.records_read).sum();
         Counts { records, ..Counts::default() }
     }
 
     fn metrics(&mut self) -> TaskMetrics {
         let (is_live, now) = (self.source.is_live(), self.clock.now());
         let status = |it: &Partition<_>| {
-            it.describe(label_of(&*self.source, it.index), is_live, self.watermarks.live, now)
+            let name = self.source.display_name(it.index).unwrap_or_else(|| it.index.to_string());
+            it.describe(name, is_live, self.watermarks.live, now)
         };
         let partitions = self.partitions.iter().map(status).collect();
-        TaskMetrics { outputs: vec![self.counts().records], partitions, ..TaskMetrics::default() }
+        let emitted = self.partitions.iter().map(|partition| partition.time.records).sum();
+        TaskMetrics { outputs: vec![emitted], partitions, ..TaskMetrics::default() }
     }
 }
 
 /// A partition's name in a notice.
 fn name_of(source: &impl Source, id: &str, partition: usize) -> String {
-    source.partition_name(partition).unwrap_or_else(|| format!("partition {partition} of `{id}`"))
+    source.display_name(partition).unwrap_or_else(|| format!("partition {partition} of `{id}`"))
 }
 
 fn live_state(stored: Option<&PartitionSnapshot>, now: ProcessingTime) -> LiveState {

@@ -27,6 +27,8 @@ pub(super) struct Partition<R: SourceReader> {
     pub(super) reader: R,
     pub(super) time: PartitionTime<R::Record>,
     pub(super) status: ReadStatus,
+    /// How many of the emitted records count as read from the input.
+    pub(super) records_read: u64,
     /// Since when the partition has been caught up with no new record.
     pub(super) caught_up_since: Option<ProcessingTime>,
     pub(super) caught_up_at: Option<ProcessingTime>,
@@ -78,7 +80,7 @@ impl<R: SourceReader> Partition<R> {
         PartitionStatus {
             name,
             state: self.state(settings, now),
-            records: self.time.records,
+            records: self.records_read,
             backlog: self.reader.backlog(),
             retained_bytes: self.reader.retained_bytes(),
             caught_up_at: self.caught_up_at,
