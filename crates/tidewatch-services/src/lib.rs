@@ -1,4 +1,4 @@
-//! Real Kafka, PostgreSQL, S3 and Alertmanager servers for tests, and network namespaces to reach them from.
+//! Real Kafka, PostgreSQL, S3 and Alertmanager servers for tests, network namespaces to reach them from, and a browser.
 //!
 //! The script `services/run` installs and starts the servers, and this crate is a test's handle to them. A *shared* server serves
 //! the whole test run, so tests keep apart by [`unique_name`]s. A *private* one belongs to one test, which may kill and restart it.
@@ -24,6 +24,7 @@ mod state;
 mod unique;
 mod wait;
 
+mod browser;
 mod network;
 mod supervisor;
 
@@ -39,6 +40,7 @@ mod java;
 mod registry;
 
 pub use alertmanager::Alertmanager;
+pub use browser::Browser;
 pub use clock::SettableClock;
 pub use java::JavaMessage;
 pub use kafka::Kafka;

@@ -1,7 +1,8 @@
 // Draws the line charts of the job's history, and the bar charts of the timers that are due.
 
 import { byId, empty, html, show, svg } from "./dom.js";
-import { brief, bytes, count, duration, timeOfDay } from "./words.js";
+import { OUTCOMES } from "./rules.js";
+import { brief, bytes, count, duration, instant, timeOfDay } from "./words.js";
 
 const [HEIGHT, TOP, BOTTOM, LEFT] = [140, 8, 120, 54];
 const COLOURS = 6;
@@ -50,7 +51,7 @@ function lines(id, all, format, ifEmpty) {
   if (!series.length) return show(id, empty(ifEmpty));
   const points = series.flatMap((it) => it.points);
   const [from, to] = [Math.min(...points.map((it) => it[0])), Math.max(...points.map((it) => it[0]))];
-  const latest = series.map((it) => `${it.name} ${format(it.points[it.points.length - 1][1])}`);
+  const latest = series.map((it) => `${it.name} ${it.legend ?? format(it.points[it.points.length - 1][1])}`);
   const { chart, x, y } = axes(id, Math.max(...points.map((it) => it[1])), format, [timeOfDay(from), timeOfDay(to)], latest.join(", "));
   series.forEach((it, index) => {
     const path = it.points.map(([at, value]) => `${x((at - from) / (to - from || 1))},${y(value)}`);
@@ -59,27 +60,39 @@ function lines(id, all, format, ifEmpty) {
   show(id, chart, html("ul", { class: "legend" }, ...latest.map((text, index) => coloured(html("li", {}, text), index))));
 }
 
-/** @param {Point[]} history */
-export function showHistory(history) {
+/**
+ * @param {Point[]} history
+ * @param {Status} status
+ * @param {Rule[] | null} rules A monitor's rules, or null for a library job.
+ */
+export function showHistory(history, status, rules) {
   const stride = Math.ceil(history.length / MOST_POINTS);
   const points = history.filter((_, index) => (history.length - 1 - index) % stride === 0);
-  const last = points.at(-1);
-  const rates = Object.keys(last?.outcomes ?? {}).map((name) => ({
-    name,
-    points: points.slice(1).map((it, index) => {
-      const before = points[index];
-      return /** @type {[number, number]} */ ([it.at, ((it.outcomes[name] ?? 0) - (before.outcomes[name] ?? 0)) * 1000 / (it.at - before.at)]);
-    }),
-  }));
+  const last = points.at(-1)?.operators ?? {};
+  const owners = (rules ?? status.operators.map((operator) => ({ operator, label: operator.id }))).filter((it) => Object.hasOwn(last, it.operator.id));
   /** @type {(name: string, value: (point: Point) => number | undefined) => Series} */
   const series = (name, value) => ({ name, points: points.filter((it) => value(it) !== undefined).map((it) => [it.at, value(it) ?? 0]) });
-  lines("outcomes", rates, brief, "Nothing has been decided yet.");
-  // Leave out the count of keys if a gauge always equals it, since one line would hide the other.
-  const pending = Object.keys(last?.pending ?? {}).filter((name, _, all) =>
-    name !== "keys" || !all.some((other) => other !== name && points.every((it) => (it.pending[other] ?? 0) === it.pending[name])));
-  lines("pending", pending.map((name) => series(name, (it) => it.pending[name])), brief, "No keys yet.");
-  lines("checkpoint-size", [series("now", (it) => it.checkpoint?.bytes)], bytes, "No checkpoint has been taken.");
-  lines("checkpoint-duration", [series("last", (it) => it.checkpoint?.seconds)], (it) => duration(it * 1000), "No checkpoint has been taken.");
+  const [rates, pending] = /** @type {Series[][]} */ ([[], []]);
+  for (const { operator: { id, counts }, label } of owners) {
+    const whose = owners.length > 1 ? `${label}: ` : "";
+    for (const [name, total] of Object.entries(last[id].outcomes).filter(([name]) => !rules || OUTCOMES.includes(name))) {
+      const totalAt = (/** @type {Point} */ point) => point.operators[id]?.outcomes[name] ?? 0;
+      rates.push({
+        name: whose + name,
+        legend: `${count(counts.counters[name] ?? total)} in all`,
+        points: points.slice(1).map((it, index) => [it.at, (totalAt(it) - totalAt(points[index])) * 1000 / (it.at - points[index].at)]),
+      });
+    }
+    // Keys include those that are closed and only remembered, so a function's own gauges tell better what is pending.
+    const gauges = Object.keys(last[id].gauges);
+    pending.push(...gauges.map((name) => series(whose + name, (it) => it.operators[id]?.gauges[name] ?? 0)));
+    if (!rules && !gauges.length) pending.push(series(`${whose}keys`, (it) => it.operators[id]?.keys));
+  }
+  lines("outcomes", rates, brief, `No outcome has been charted since ${instant(status.since)}.`);
+  lines("pending", pending, brief, "There is nothing to chart yet.");
+  const noCheckpoint = status.has_checkpoints ? "There is nothing to chart yet." : "This job takes no checkpoints.";
+  lines("checkpoint-size", [series("now", (it) => it.checkpoint?.bytes)], bytes, noCheckpoint);
+  lines("checkpoint-duration", [series("last", (it) => it.checkpoint?.seconds)], (it) => duration(it * 1000), noCheckpoint);
 }
 
 /** @param {Upcoming[]} all */
@@ -87,7 +100,7 @@ export function showUpcoming(all) {
   const charts = all.flatMap(({ operator, clock, steps, step_ms, overdue, later, is_exact }) => {
     const [about, total] = [is_exact ? "" : "about ", steps.reduce((sum, it) => sum + it, 0)];
     const caption = [`${operator}: ${about}${count(total)} in steps of ${duration(step_ms)}`,
-      overdue && `${count(overdue)} overdue`, later && `${count(later)} later`].filter(Boolean).join(", ");
+      overdue && `${count(overdue)} about to fire`, later && `${count(later)} later`].filter(Boolean).join(", ");
     const ends = /** @type {[string, string]} */ ([clock === "event" ? "the watermark" : "now", `+${duration(step_ms * steps.length)}`]);
     const { chart, x, y } = axes("upcoming", Math.max(...steps), brief, ends, caption);
     const width = Math.min(40, Math.max(1, x(1 / steps.length) - x(0) - 2));

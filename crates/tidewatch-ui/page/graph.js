@@ -3,7 +3,7 @@
 import { bar, byId, empty, html, show, svg } from "./dom.js";
 import { brief, bytes, count, duration, percent, plural } from "./words.js";
 
-const [WIDTH, HEIGHT, LEAST_GAP, MOST_GAP, ROW_GAP] = [184, 86, 30, 110, 14];
+const [WIDTH, HEIGHT, LEAST_GAP, MOST_GAP, ROW_GAP] = [200, 102, 30, 110, 14];
 
 /**
  * Operators that the user didn't name, such as `key_by after orders`, are drawn only if they are busy, to keep the graph small.
@@ -32,12 +32,16 @@ function troubleOf(status, index) {
  * @param {number} index
  */
 function node(status, index) {
-  const { id, kind, rate_in, rate_out, load, backpressure, keyed, counts } = status.operators[index];
-  const [tone, detail] = troubleOf(status, index) ?? ["", `load ${percent(load)}${kind === "sink" ? "" : ` · backpressure ${percent(backpressure)}`}`];
+  const { id, kind, inputs, rate_out, load, backpressure, keyed, counts } = status.operators[index];
+  // A monitor's source passes a record on once for each rule, and it is still one record.
+  const sender = inputs.length === 1 ? status.operators[inputs[0].operator] : null;
+  const { rate_in } = sender?.kind === "source" ? sender : status.operators[index];
+  const [tone, detail] = troubleOf(status, index) ?? ["", kind === "sink" ? "" : `backpressure ${percent(backpressure)}`];
   const rates = kind === "source" || kind === "sink" ? `${brief(rate_in)}/s` : `${brief(rate_in)} → ${brief(rate_out)}/s`;
   return html("div", { class: `node ${tone}`, title: `${id} (${kind})` },
     html("b", {}, id),
-    html("span", {}, keyed ? `${rates} · ${brief(counts.keys)} ${plural(counts.keys, "key")}` : rates),
+    html("span", {}, rates),
+    html("span", { class: "soft" }, `load ${percent(load)}`, keyed && ` · ${brief(counts.keys)} ${plural(counts.keys, "key")}`),
     html("span", { class: "soft" }, detail),
     bar(load));
 }

@@ -1,73 +1,76 @@
-// Polls the job to keep the page up to date, and handles the keyboard and clicks.
+// Chooses the view, keeps it up to date with the job's status, and handles the token, the theme and the keyboard.
 
+import { poll, Refusal } from "./api.js";
+import { caseCounts, isMonitor, showCases, watchCases } from "./cases.js";
 import { showHistory, showUpcoming } from "./charts.js";
 import { byId } from "./dom.js";
-import { keepingLargeNumbers, showAnswer, showExplanation } from "./explain.js";
+import { closeExplanation, explain } from "./explain.js";
 import { showGraph, showWorkers } from "./graph.js";
-import { showPhase, showStatus } from "./panels.js";
+import { showLocked, showNoAnswer, showStatus } from "./health.js";
+import { showPanels } from "./panels.js";
+import { rulesOf, showRules } from "./rules.js";
 
 const HISTORY_MS = 30 * 60 * 1000;
 const [keyField, tokenField] = ["key", "token"].map((id) => /** @type {HTMLInputElement} */ (byId(id)));
 
+/** Null until the job has answered, and while it is locked. @type {Status | null} */
+let status = null;
 /** @type {Point[]} */
 let history = [];
-let questions = 0;
 
-class Locked extends Error {}
-
-/**
- * @param {string} path
- * @param {typeof keepingLargeNumbers} [reviver]
- */
-async function get(path, reviver) {
-  const token = sessionStorage.getItem("token");
-  const response = await fetch(path, { headers: token ? { Authorization: `Bearer ${token}` } : {}, signal: AbortSignal.timeout(15000) });
-  const text = await response.text();
-  if (!response.ok) throw new (response.status === 401 ? Locked : Error)(text);
-  return JSON.parse(text, reviver);
-}
-
-async function refresh() {
-  try {
-    /** @type {{status: Status, history: Point[]}} */
-    const news = await get(`api/status?after=${history.at(-1)?.at ?? 0}`);
-    history = [...history, ...news.history].filter((point) => point.at > news.status.at - HISTORY_MS);
-    byId("unlock").hidden = true;
-    for (const panel of [showStatus, showGraph, showWorkers]) panel(news.status);
-    showHistory(history);
-  } catch (error) {
-    byId("unlock").hidden = !(error instanceof Locked);
-    if (error instanceof Locked) showPhase("warn", "Locked", sessionStorage.getItem("token") ? "That token is wrong." : "");
-    else showPhase("bad", "No answer", "The job doesn’t answer: it has ended, or can’t be reached. These are its last figures.");
+function render() {
+  const found = status ? rulesOf(status) : [];
+  // The first answer about cases may be slow, and rules need not wait for it.
+  byId("content").hidden = status === null || (isMonitor === null && !found.length);
+  if (status === null || byId("content").hidden) return;
+  const rules = isMonitor === false ? null : found;
+  const view = rules && location.hash !== "#job" ? "cases" : "job";
+  byId("tabs").hidden = !rules;
+  for (const name of ["cases", "job"]) {
+    byId(`${name}-view`).hidden = name !== view;
+    byId(`to-${name}`).setAttribute("aria-current", name === view ? "page" : "false");
+  }
+  showPanels(status, rules);
+  if (rules && view === "cases") {
+    showRules(status, rules, caseCounts());
+    showCases(status, rules);
+  } else {
+    showGraph(status);
+    showWorkers(status);
+    showHistory(history, status, rules);
   }
 }
 
-/**
- * Repeats `work` with a pause in between, except while the tab is hidden.
- * @param {number} pauseMs
- * @param {() => Promise<unknown>} work
- */
-async function every(pauseMs, work) {
-  if (!document.hidden) await work();
-  setTimeout(() => every(pauseMs, work), pauseMs);
+function askForToken() {
+  const wasShown = !byId("unlock").hidden;
+  [status, byId("unlock").hidden, byId("wrong-token").hidden] = [null, false, !sessionStorage.getItem("token")];
+  if (!wasShown) tokenField.focus();
+  showLocked();
 }
 
-/** @param {string} key */
-async function explain(key) {
-  const number = ++questions;
-  keyField.value = key;
-  const shown = await get(`api/explain?${new URLSearchParams({ key })}`, keepingLargeNumbers).then(
-    (explanation) => () => showExplanation(explanation),
-    (error) => () => showAnswer(key, "bad", `There is no answer. ${error.message}`));
-  if (number !== questions) return;
-  shown();
-  byId("explanation").scrollIntoView({ block: "nearest" });
-}
-
-function closeExplanation() {
-  if (byId("explanation").contains(document.activeElement)) keyField.focus();
-  byId("explanation").hidden = true;
-}
+const askForStatus = poll({
+  path: () => `api/status?after=${history.at(-1)?.at ?? 0}`,
+  pauseMs: 1000,
+  isCheap: true,
+  /** @param {{status: Status, history: Point[]}} news */
+  onAnswer(news) {
+    // A new process counts from 0 again, so its points don't continue the earlier ones.
+    const earlier = status && status.since !== news.status.since ? [] : history;
+    history = [...earlier, ...news.history].filter((point) => point.at > news.status.at - HISTORY_MS);
+    status = news.status;
+    byId("unlock").hidden = byId("wrong-token").hidden = true;
+    showStatus(status);
+    render();
+  },
+  onError(error) {
+    if (error instanceof Refusal && error.status === 401) askForToken();
+    else showNoAnswer();
+    render();
+  },
+});
+const askForCases = watchCases(render);
+// A failed request is ignored here, since the banner reports that the job doesn't answer.
+const askForUpcoming = poll({ path: () => (byId("job-view").hidden ? null : "api/upcoming"), pauseMs: 2000, onAnswer: showUpcoming, onError() {} });
 
 /** @param {string | null} theme */
 function setTheme(theme) {
@@ -76,6 +79,11 @@ function setTheme(theme) {
   byId("theme").setAttribute("aria-pressed", String(isDark));
 }
 
+addEventListener("hashchange", () => {
+  render();
+  askForCases();
+  askForUpcoming();
+});
 byId("ask").addEventListener("submit", (event) => {
   event.preventDefault();
   explain(keyField.value);
@@ -83,7 +91,9 @@ byId("ask").addEventListener("submit", (event) => {
 byId("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", tokenField.value.replace(/[^!-~]/g, ""));
-  tokenField.value = "";
+  [tokenField.value, byId("wrong-token").hidden] = ["", true];
+  askForStatus();
+  askForCases();
 });
 byId("theme").addEventListener("click", () => {
   localStorage.setItem("theme", byId("theme").getAttribute("aria-pressed") === "true" ? "light" : "dark");
@@ -92,9 +102,7 @@ byId("theme").addEventListener("click", () => {
 document.addEventListener("click", ({ target }) => {
   const button = target instanceof Element ? target.closest("button") : null;
   if (button?.id === "close") closeExplanation();
-  if (button?.dataset.key === undefined) return;
-  keyField.focus({ preventScroll: true });
-  explain(button.dataset.key);
+  if (button?.dataset.key !== undefined) explain(keyField.value = button.dataset.key);
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") closeExplanation();
@@ -105,6 +113,3 @@ document.addEventListener("keydown", (event) => {
 });
 
 setTheme(localStorage.getItem("theme"));
-every(1000, refresh);
-// A failed request is ignored here, since `refresh` reports that the job doesn't answer.
-every(2000, () => get("api/upcoming").then(showUpcoming, () => {}));

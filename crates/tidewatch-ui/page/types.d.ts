@@ -12,6 +12,7 @@ interface Partition {
   time: number | null;
   watermark: number | null;
   is_live: boolean;
+  stalled_since: number | null;
   holds_time_back: boolean;
 }
 
@@ -19,7 +20,7 @@ interface Operator {
   id: string;
   kind: "source" | "function" | "exchange" | "keyed" | "calls" | "sink";
   inputs: { operator: number; side_output: string | null }[];
-  counts: { keys: number; late_records: number; rejected_records: number; gauges: Record<string, number> };
+  counts: { keys: number; late_records: number; rejected_records: number; counters: Record<string, number>; gauges: Record<string, number> };
   rate_in: number;
   rate_out: number;
   load: number;
@@ -42,6 +43,8 @@ interface JobWorker {
 
 interface Status {
   at: number;
+  since: number;
+  has_checkpoints: boolean;
   phase: { name: "starting" | "running" | "restarting" | "stopped" | "finished" | "failed"; error?: string };
   restarts: number;
   operators: Operator[];
@@ -50,7 +53,34 @@ interface Status {
   notices: Note[];
 }
 
-interface Point { at: number; outcomes: Record<string, number>; pending: Record<string, number>; checkpoint: Checkpoint | null }
+interface Point {
+  at: number;
+  operators: Record<string, { outcomes: Record<string, number>; gauges: Record<string, number>; keys: number }>;
+  checkpoint: Checkpoint | null;
+}
+
+// The answer of `/api/cases`, whose instants are RFC 3339 text. `rule` is null for a command's one rule.
+interface Cases { checkpoint: number; taken: string | null; rules: CaseCounts[]; cases: Case[]; next: string | null }
+
+interface CaseCounts {
+  rule: string | null;
+  operator: string;
+  open: number;
+  paused: number;
+  overdue: number;
+  next_deadline: string | null;
+  /** Where the rule's event time would be if nothing held it back. */
+  now: string | null;
+}
+
+interface Case {
+  rule: string | null;
+  key: string;
+  status: "open" | "paused" | "silent" | "timed_out";
+  deadline: string | null;
+  overdue: boolean;
+  event: unknown;
+}
 
 interface Upcoming {
   operator: string;
@@ -84,6 +114,17 @@ interface Explanation {
   checkpoint: [number, number | null] | null;
 }
 
-interface Series { name: string; points: [number, number][] }
+// The page's own types.
+
+interface Rule {
+  /** Empty for a command's one rule. */
+  name: string;
+  label: string;
+  kind: "deadline" | "silence";
+  operator: Operator;
+  rejected: number;
+}
+
+interface Series { name: string; legend?: string; points: [number, number][] }
 
 interface JSON { rawJSON?(text: string): unknown }

@@ -42,3 +42,10 @@ export function instant(millis) {
 
 /** @param {number} millis */
 export const timeOfDay = (millis) => instant(millis).slice(-8);
+
+/**
+ * The time between two RFC 3339 instants, rounded to whole seconds. It is negative if `then` has passed.
+ * @param {string | null} then
+ * @param {string | null | undefined} now
+ */
+export const millisUntil = (then, now) => (then && now ? Math.round((Date.parse(then) - Date.parse(now)) / 1000) * 1000 : null);

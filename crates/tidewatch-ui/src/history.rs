@@ -11,16 +11,23 @@ const MAX_POINTS: usize = 1_800;
 /// documented convention for users' counters, which have nothing but a name.
 const BREAKDOWN_SEPARATOR: &str = ": ";
 
-/// The keyed operators' figures at one moment, summed by name.
+/// The job's figures at one moment.
 #[derive(Clone, Serialize)]
 pub(crate) struct Point {
     /// In Unix milliseconds.
     at: i64,
+    /// By the id of each keyed operator. Two operators may count different things under one name, so nothing is summed.
+    operators: BTreeMap<String, Figures>,
+    checkpoint: Option<CheckpointStatus>,
+}
+
+#[derive(Clone, Serialize)]
+struct Figures {
     /// Running totals, which the page turns into rates.
     outcomes: BTreeMap<String, u64>,
-    /// The number of keys, and the gauges that functions move, such as open cases.
-    pending: BTreeMap<String, i64>,
-    checkpoint: Option<CheckpointStatus>,
+    /// The gauges that the function moves, such as open cases.
+    gauges: BTreeMap<String, i64>,
+    keys: u64,
 }
 
 #[derive(Default)]
@@ -33,22 +40,17 @@ impl History {
         if status.workers.is_empty() || self.0.back().is_some_and(|last| at.abs_diff(last.at) < 500) {
             return;
         }
-        let (mut outcomes, mut pending) = (BTreeMap::<_, u64>::new(), BTreeMap::<_, i64>::new());
-        for operator in status.operators.iter().filter(|operator| operator.kind == OperatorKind::Keyed) {
-            for (name, count) in outcomes_of(operator) {
-                let sum = outcomes.entry(name).or_default();
-                *sum = sum.saturating_add(count);
-            }
-            let keys = ("keys".to_owned(), operator.counts.keys as i64);
-            for (name, level) in operator.counts.gauges.clone().into_iter().chain([keys]) {
-                let sum = pending.entry(name).or_default();
-                *sum = sum.saturating_add(level);
-            }
-        }
+        let keyed = status.operators.iter().filter(|operator| operator.kind == OperatorKind::Keyed);
+        let figures = |it: &OperatorStatus| Figures {
+            outcomes: outcomes_of(it),
+            gauges: it.counts.gauges.clone(),
+            keys: it.counts.keys,
+        };
+        let operators = keyed.map(|it| (it.id.clone(), figures(it))).collect();
         if self.0.len() == MAX_POINTS {
             self.0.pop_front();
         }
-        self.0.push_back(Point { at, outcomes, pending, checkpoint: status.checkpoint.clone() });
+        self.0.push_back(Point { at, operators, checkpoint: status.checkpoint.clone() });
     }
 
     pub(crate) fn after(&self, at: i64) -> Vec<Point> {

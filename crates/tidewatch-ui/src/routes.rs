@@ -22,16 +22,20 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(4);
 
 /// The page's files: path, content type and content.
-const ASSETS: [(&str, &str, &str); 10] = [
+const ASSETS: [(&str, &str, &str); 14] = [
     ("/", "text/html; charset=utf-8", include_str!("../page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("../page/icon.svg")),
     ("/page.css", "text/css; charset=utf-8", include_str!("../page/page.css")),
     ("/main.js", SCRIPT, include_str!("../page/main.js")),
+    ("/api.js", SCRIPT, include_str!("../page/api.js")),
+    ("/cases.js", SCRIPT, include_str!("../page/cases.js")),
     ("/charts.js", SCRIPT, include_str!("../page/charts.js")),
     ("/dom.js", SCRIPT, include_str!("../page/dom.js")),
     ("/explain.js", SCRIPT, include_str!("../page/explain.js")),
     ("/graph.js", SCRIPT, include_str!("../page/graph.js")),
+    ("/health.js", SCRIPT, include_str!("../page/health.js")),
     ("/panels.js", SCRIPT, include_str!("../page/panels.js")),
+    ("/rules.js", SCRIPT, include_str!("../page/rules.js")),
     ("/words.js", SCRIPT, include_str!("../page/words.js")),
 ];
 

@@ -1,11 +1,14 @@
-//! The page, in a real browser.
+//! A library job's page, in a real browser. The command's tests have a monitor's.
 
 use serde_json::json;
 use tidewatch::connector::Secret;
+use tidewatch_services::Browser;
 use tidewatch_ui::Access;
 
-use crate::browser::{Browser, ENTER, ESCAPE, TAB};
 use crate::shop::{MARKUP, Shop, TOKEN, eventually};
+
+const ENTER: &str = Browser::ENTER;
+const TAB: &str = Browser::TAB;
 
 #[test]
 #[ignore = "needs Chromium: run services/run test"]
@@ -25,7 +28,8 @@ fn every_panel_fills_and_a_key_that_holds_markup_stays_text() {
         ("#timeouts", &format!("{MARKUP} late")),
         ("#rejects", &format!("{MARKUP} bad has no limit")),
     ];
-    panels.iter().for_each(|(panel, text)| browser.sees(panel, text));
+    panels.iter().for_each(|(panel, text)| _ = browser.sees(panel, text));
+    assert_eq!(browser.text("#tabs") + &browser.text("#cases-view"), "");
     browser.press(&format!("/{MARKUP}{ENTER}"));
     browser.sees("#explained", MARKUP);
     browser.sees("#answer", "It is not due yet");
@@ -49,10 +53,7 @@ fn on_a_narrow_screen_it_works_by_keyboard_and_in_the_dark() {
     browser.press(ENTER);
     assert!(!is_dark());
     browser.value("(localStorage.clear(), delete document.documentElement.dataset.theme)");
-    browser.emulate(
-        "setEmulatedMedia",
-        json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}),
-    );
+    browser.prefer("dark");
     assert!(is_dark());
 
     eventually(|| {
@@ -60,12 +61,13 @@ fn on_a_narrow_screen_it_works_by_keyboard_and_in_the_dark() {
         browser.value("document.activeElement.className") == "key"
     });
     // The page is renewed meanwhile, and must leave the focus where it is.
-    std::thread::sleep(std::time::Duration::from_millis(2_200));
+    let chart = browser.sees("#pending", "open orders");
+    browser.until("#pending", |renewed| renewed != chart);
     browser.press(ENTER);
     browser.sees("#answer", "already closed");
     browser.screenshot("narrow");
     assert_eq!(browser.value("document.documentElement.scrollWidth <= innerWidth"), true);
-    browser.press(ESCAPE);
+    browser.press(Browser::ESCAPE);
     assert_eq!(browser.value("document.getElementById('explanation').hidden"), true);
     shop.close();
     browser.sees("#phase", "Stopped");
@@ -75,13 +77,14 @@ fn on_a_narrow_screen_it_works_by_keyboard_and_in_the_dark() {
 
 #[test]
 #[ignore = "needs Chromium: run services/run test"]
-fn a_page_with_a_token_asks_for_it() {
+fn a_page_with_a_token_asks_for_it_and_drops_its_error_at_once() {
     let shop = Shop::open(Access::default().with_token(Secret::new(TOKEN)));
     let browser = Browser::open(&shop.url, 800);
     browser.sees("#unlock", "needs its token");
-    browser.press(&format!("{}wrong{ENTER}", TAB.repeat(4)));
-    browser.sees("#trouble", "That token is wrong");
+    browser.press(&format!("wrong{ENTER}"));
+    browser.sees("#unlock", "That token is wrong");
     assert_eq!(browser.value("document.getElementById('timeouts').textContent"), "");
     browser.press(&format!("{TOKEN}{ENTER}"));
+    assert!(!browser.text("body").contains("That token is wrong"));
     browser.sees("#timeouts", "late");
 }
