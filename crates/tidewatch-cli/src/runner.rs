@@ -23,7 +23,15 @@ pub struct JobPlan {
     pub ui: Option<String>,
 }
 
-pub fn run(JobPlan { mut spec, outputs, ui }: JobPlan) -> Result<Exit, Error> {
+pub fn run(plan: JobPlan) -> Result<Exit, Error> {
+    run_with_page(plan, &|_| {})
+}
+
+/// Calls `on_page` with the page's address, once that is served.
+pub fn run_with_page(
+    JobPlan { mut spec, outputs, ui }: JobPlan,
+    on_page: &(dyn Fn(String) + Sync),
+) -> Result<Exit, Error> {
     // Huge pages speed up a job that is busy throughout. One that mostly waits would only hold more memory.
     #[cfg(target_os = "linux")]
     if spec.is_endless() {
@@ -52,7 +60,7 @@ pub fn run(JobPlan { mut spec, outputs, ui }: JobPlan) -> Result<Exit, Error> {
     let (has_state, is_endless) = (spec.state.is_some(), spec.is_endless());
     let observer = Observer::with_glossary(RuleGlossary);
     let has_bar = !spec.is_live() && !is_in_cluster && !logs::is_json();
-    let run = |bar: &ProgressBar| run_job(spec, &outputs, ui, &observer, &progress, bar);
+    let run = |bar: &ProgressBar| run_job(spec, &outputs, ui, on_page, &observer, &progress, bar);
     let summary =
         if has_bar { progress_bar::show_during(&progress, run) } else { run(&ProgressBar::hidden()) };
     let summary = summary.map_err(|error| match is_closed_pipe(&error) {
@@ -106,6 +114,7 @@ fn run_job(
     spec: JobSpec,
     outputs: &[Output],
     ui: Option<String>,
+    on_page: &dyn Fn(String),
     observer: &Observer,
     progress: &Arc<Progress>,
     bar: &ProgressBar,
@@ -118,6 +127,7 @@ fn run_job(
     if let Some(ui) = &ui {
         monitor.expect_page();
         stderr.log(Level::INFO, &format!("The page is at http://{}/", ui::local_address(ui)));
+        on_page(ui::local_address(ui));
     }
     let mut new_destinations = Vec::new();
     for output @ Output { name, destination, .. } in outputs {

@@ -1,6 +1,4 @@
-//! `explain`, `inspect`, `--ui`, JSON logs and the demo, beside a running job.
-
-use std::io::Write;
+//! `explain`, `inspect`, `--ui` and JSON logs, beside a running job.
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -140,26 +138,6 @@ fn the_page_is_refused_off_loopback_without_a_token_and_logs_can_be_json() {
         "{logs:?}"
     );
     assert!(logs.last().unwrap()["message"].as_str().unwrap().starts_with("Done in"));
-}
-
-#[test]
-fn the_demo_s_stalled_partition_is_diagnosed_and_then_catches_up() {
-    let sandbox = Sandbox::new();
-    let mut demo = Running::spawn(&sandbox, sandbox.command("demo"));
-    let (page, mut keyboard) = (page_of(&mut demo), demo.child.stdin.take().unwrap());
-    says(&sandbox, &format!("explain order-1400 --ui {page}"), &["In `unpaid`"]);
-    writeln!(keyboard).unwrap();
-    demo.await_notice("catch up");
-    let command =
-        demo.notices().lines().find_map(|line| line.strip_prefix("  tidewatch ")).unwrap().to_owned();
-    says(
-        &sandbox,
-        &command,
-        &["It is due, but time waits for partition orders/2 of `shop`, which is behind"],
-    );
-    writeln!(keyboard).unwrap();
-    says(&sandbox, &command, &["closed"]);
-    demo.stop();
 }
 
 #[test]

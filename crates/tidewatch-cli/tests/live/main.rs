@@ -25,6 +25,7 @@ mod object_store;
 mod oidc;
 mod one_series;
 mod outputs;
+mod page;
 mod postgres_input;
 mod producers;
 mod relay;

@@ -1,26 +1,22 @@
-//! `tidewatch demo`: a simulated shop with its page, and a partition that can be stalled.
+//! `tidewatch demo`: a simulated shop that writes files, an ordinary job that follows them, and a writer that can be stalled.
 
 mod shop;
-mod unpaid;
 
 use std::io::{self, IsTerminal};
-use std::time::Duration;
+use std::path::Path;
+use std::sync::Arc;
 
-use tidewatch::checkpoint::Checkpoints;
-use tidewatch::observe::Observer;
-use tidewatch::{Job, Stop, Watermarks};
+use clap::Args as _;
 use tidewatch_monitor::Error;
-use tidewatch_ui::Expected;
 
-use self::shop::{STALLING_PARTITION, Shop};
-use self::unpaid::{ShopGlossary, Unpaid};
+use self::shop::{LIMIT, STALLING_FILE, Shop};
 use crate::exit::{Exit, io_error};
+use crate::job_file::{JobFile, RunFlags};
+use crate::runner::{self, JobPlan};
 use crate::terminal::human;
 use crate::terminal::logs::write_line;
-use crate::ui;
 
-const LIMIT: Duration = Duration::from_secs(15);
-const MAX_DELAY: Duration = Duration::from_secs(2);
+const JOB_FILE: &str = "shop.toml";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,48 +28,42 @@ pub struct Args {
     no_browser: bool,
 }
 
-pub fn run(args: Args) -> Result<Exit, Error> {
-    let (observer, shop) = (Observer::with_glossary(ShopGlossary), Shop::open());
-    let server = ui::serve(&args.ui, &observer, Expected::default())?;
-    let address = ui::local_address(&server);
+pub fn run(Args { ui, no_browser }: Args) -> Result<Exit, Error> {
+    let folder = tempfile::tempdir().map_err(io_error)?;
+    // With relative paths, the page names the shop's files without their temporary folder.
+    std::env::set_current_dir(&folder).map_err(io_error)?;
+    std::fs::write(JOB_FILE, include_str!("shop.toml")).map_err(io_error)?;
+    let shop = Shop::open().map_err(io_error)?;
+    let no_flags = RunFlags::augment_args(clap::Command::new("demo")).get_matches_from(["demo"]);
+    let plan = JobFile::read(Path::new(JOB_FILE))?.plan(&RunFlags::default(), &no_flags)?;
+
     let limit = human::duration(LIMIT);
     write_line(&format!("A simulated shop takes orders, which must be paid within {limit}."));
-    write_line(&format!("Its page is at http://{address}/"));
-    write_line(&format!("Press Enter to stall the partition {STALLING_PARTITION}, and Ctrl-C to end."));
-    if !args.no_browser && io::stdout().is_terminal() {
-        // The address has been printed, so a machine with no browser loses nothing.
-        _ = open::that_detached(format!("http://{address}/"));
-    }
-    let (state, stop) = (tempfile::tempdir().map_err(io_error)?, Stop::on_signals().map_err(io_error)?);
-    let stalled_shop = shop.clone();
-    std::thread::spawn(move || {
-        io::stdin().lines().map_while(Result::ok).for_each(|_| toggle(&stalled_shop, &address))
-    });
-
-    let job =
-        Job::new().with_observer(&observer).with_stop(stop).with_checkpoints(Checkpoints::open(&state)?);
-    let timeouts = job.side_output("timed out");
-    let paid = job
-        .source("shop", shop, Watermarks::bounded_disorder(MAX_DELAY))
-        .process("check", unpaid::CheckAmount)
-        .key_by(|event| event.order.clone())
-        .process_in_time_order("unpaid", Unpaid { limit: LIMIT, timeouts });
-    paid.side_output(&timeouts).sink("reminders", unpaid::NullSink);
-    paid.sink("receipts", unpaid::NullSink);
-    job.run()?;
+    write_line(&format!("Its job file, its input and its alerts are in {}.", folder.path().display()));
+    runner::run_with_page(JobPlan { ui: Some(ui), ..plan }, &|address| {
+        write_line(&format!("Press Enter to stall the writer of {STALLING_FILE}, and Ctrl-C to end."));
+        if !no_browser && io::stdout().is_terminal() {
+            // The address has been printed, so a machine with no browser loses nothing.
+            _ = open::that_detached(format!("http://{address}/"));
+        }
+        let shop = Arc::clone(&shop);
+        std::thread::spawn(move || {
+            io::stdin().lines().map_while(Result::ok).for_each(|_| toggle(&shop, &address))
+        });
+    })?;
     Ok(Exit::default())
 }
 
 fn toggle(shop: &Shop, address: &str) {
     if shop.toggle_stall() {
-        let order = shop.unpaid_order_due_next(LIMIT);
+        let order = shop.unpaid_order_due_next();
         write_line(&format!(
-            "{STALLING_PARTITION} is stalled, so nothing times out: a payment could be waiting there."
+            "{STALLING_FILE} is stalled, so no order times out: a payment could be waiting there."
         ));
         write_line(&format!("The unpaid {order} is about to be due. Ask the page about it, or run:"));
         write_line(&format!("  tidewatch explain {order} --ui {address}"));
-        write_line("Press Enter to let the partition catch up.");
+        write_line("Press Enter to let the writer catch up.");
     } else {
-        write_line(&format!("{STALLING_PARTITION} goes on. Press Enter to stall it again."));
+        write_line(&format!("{STALLING_FILE} goes on. Press Enter to stall it again."));
     }
 }
