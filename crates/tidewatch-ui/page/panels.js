@@ -107,7 +107,7 @@ function totalsInWords(noun, owners, listed, { since }) {
   if (!counted.length) return "";
   const totals = counted.map(({ label, total }) => `${count(total)} ${plural(total, noun)}${owners.length > 1 ? ` in ${label}` : ""}`).join(", ");
   if (!listed) return `${totals}. None is listed: this list began when the job was started, at ${instant(since)}.`;
-  return counted.length === 1 && counted[0].total <= listed ? `${totals}.` : `${totals}. This list has ${listed} of the latest.`;
+  return counted.length === 1 && counted[0].total <= listed ? `${totals}.` : `${totals}. This list has ${listed} of them.`;
 }
 
 /** @param {Status} status @param {Rule[] | null} rules */
