@@ -180,6 +180,10 @@ fn what_stands_in_the_way_is_named() {
     says(ORDERS.replace("A10", "1.2E+1").as_bytes(), "a spreadsheet has rounded");
     says(b"id,at\n\xb6\xa9,1772359200\n", "--encoding");
     says(b"", "the input has no record");
+    says(b"id,at\na,46082.42\nb,46082.5\n", "`at` has values such as `46082.42`: ");
+    says(b"id,date\na,3 mars 2026\nb,4 mars 2026\n", "give its spelling with --time-format");
+    says(ORDERS.replace("2026-03-01 10:50:00", "soon").as_bytes(), "no times, such as `soon`");
+    says(ORDERS.replace("A106", "").as_bytes(), "that have no `order_id` or no time will be rejected");
     let mixed = ORDERS.replacen("2026-03-01", "13/03/2026", 1).replace("2026-03-01", "03/13/2026");
     says(mixed.as_bytes(), "say which with --time-format");
     says(ORDERS.replace("2026-", "2926-").as_bytes(), "its times are in the future");

@@ -2,6 +2,8 @@
 //!
 //! Each list has words between spaces. One that ends in `*` is a prefix, and a Chinese or Japanese one may be any part of a name.
 
+use std::cell::OnceCell;
+
 pub(super) const ID: &str = "id key no nr num number ref reference uuid guid code identifier pk sn nummer numero número \
     号 编码 番号";
 /// Things that start and end.
@@ -55,18 +57,15 @@ pub(super) enum Role {
 
 /// The first group with a word in the name decides. Within a group, the word that comes last in the name does. So
 /// `payment_failed` is a failure, `payment_created` a start and `order_paid` an end.
-const ROLES: [&[(Role, &str)]; 6] = [
+const ROLES: [&[(Role, &str)]; 7] = [
+    &[(Role::Other, "update* modif* chang* edit* last geändert actualiz* atualiz* 更新 修改")],
     &[(
         Role::Due,
-        "due deadline promis* estimat* expect* sched* planned target required sla eta expir* limit until timeout \
+        "due deadline promis* estimat* expect* sched schedule scheduled planned target required sla eta expir* limit until timeout \
          fällig* échéance previst* 截止 预计 承诺 计划 期限 超时",
     )],
     &[
-        (
-            Role::Other,
-            "update* modif* chang* edit* view* sync* seen last latest export* ingest* etl birth* dob period trial \
-             refund* geändert actualiz* atualiz* 更新 修改 退款",
-        ),
+        (Role::Other, "view* sync* seen latest export* ingest* etl birth* dob period trial refund* 退款"),
         (Role::Reopen, "reopen* 重开 重新打开"),
         (Role::Cancel, "cancel* abort* void* withdraw* storn* annul* 取消 撤销 作废 交易关闭 キャンセル"),
         (Role::Failure, "fail* error* reject* declin* denied killed crash* bounce* 失败 拒绝 驳回"),
@@ -105,15 +104,15 @@ const ROLES: [&[(Role, &str)]; 6] = [
         (
             Role::Start(0.8),
             "order purchase request received sent invoice booking insert* register* running inbound incoming question \
-             customer pedido compra commande bestell* 注文",
+             customer down offline alarm login logon pedido compra commande bestell* 注文",
         ),
-        (Role::End(0.6), "outbound outgoing agent"),
+        (Role::End(0.6), "outbound outgoing agent online recovered logout logoff"),
     ],
 ];
 
 /// A name, split into words in lower case: `orderID`, `order_id` and `orderid` are all `order` and `id`.
 #[derive(Default)]
-pub(super) struct Words(Vec<String>);
+pub(super) struct Words(Vec<String>, OnceCell<Role>);
 
 impl Words {
     pub(super) fn of(name: &str) -> Self {
@@ -135,6 +134,7 @@ impl Words {
                 .filter(|it| !it.is_empty())
                 .map(String::from)
                 .collect(),
+            OnceCell::new(),
         )
     }
 
@@ -151,12 +151,18 @@ impl Words {
     }
 
     pub(super) fn role(&self) -> Role {
-        self.role_among(&ROLES)
+        // By itself, `up` ends an outage. In `follow_up` it says nothing.
+        *self.1.get_or_init(|| if self.is_only("up") { Role::End(0.6) } else { self.role_among(&ROLES) })
+    }
+
+    /// Whether the name is about something in `list`, and not in `other`. `customer_order_id` is about an order.
+    pub(super) fn is_about(&self, list: &str, other: &str) -> bool {
+        self.last_place(list) > self.last_place(other)
     }
 
     /// For a deadline, the step that it is for.
     pub(super) fn role_beside_due(&self) -> Role {
-        self.role_among(&ROLES[1..])
+        self.role_among(&ROLES[2..])
     }
 
     fn role_among(&self, groups: &[&[(Role, &str)]]) -> Role {
@@ -211,6 +217,7 @@ mod tests {
             ("lastupdate", Role::Other),
             ("order_estimated_delivery_date", Role::Due),
             ("duedate", Role::Due),
+            ("last_scheduled_at", Role::Other),
             ("DATECLOSED", Role::End(0.68)),
             ("Drop Off Time", Role::End(1.0)),
             ("订单付款时间", Role::End(1.0)),

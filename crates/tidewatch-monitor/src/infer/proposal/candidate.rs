@@ -111,7 +111,16 @@ impl Candidate {
         }
     }
 
-    pub(super) fn note_future_times(&mut self, sample: &ColumnSample) {
+    pub(super) fn note_bad_times(&mut self, sample: &ColumnSample) {
+        for column in &sample.columns {
+            if let Some(value) = column.first_bad_time().filter(|_| self.uses(column)) {
+                self.notes.push(format!(
+                    "{} has values that are no times, such as {}. Their records will be rejected.",
+                    quote(&column.name),
+                    quote(value)
+                ));
+            }
+        }
         let is_due = |it: &Column| self.options.contains(&("--due", Some(it.name.clone())));
         let is_ahead =
             |it: &&Column| self.uses(it) && !is_due(it) && it.share_after(now() + MAX_CLOCK_SKEW) > 0.0;

@@ -351,6 +351,19 @@ impl<'a> EventLog<'a> {
         rule.doubt_if(self.fields.sample.is_whole && started < 0.25, || {
             format!("most values of {key} have no {starts}")
         });
+        let is_used = |kind: usize| {
+            [&conditions.starts, &conditions.ends, &conditions.cancels].iter().any(|it| it.contains(&kind))
+        };
+        let used = (0..self.fields.sample.rows).filter(|&row| self.types.type_in(row).is_some_and(is_used));
+        let is_lacking = |&row: &usize| {
+            self.key.code_in(row).is_none() || self.time.value_in(row).or(end_time.value_in(row)).is_none()
+        };
+        let lacking = share(used.clone().filter(is_lacking).count(), used.count());
+        rule.score *= 1.0 - lacking / 2.0;
+        rule.doubt_if(lacking > 0.1, || format!("many starts or ends have no {key} or no time"));
+        if lacking > 0.0 {
+            rule.notes.push(format!("Starts and ends that have no {key} or no time will be rejected."));
+        }
         let is_left_out = |&kind: &usize| {
             self.role(kind) == Role::Failure && !conditions.ends.contains(&kind) && self.finality(kind) >= 0.5
         };

@@ -53,7 +53,7 @@ impl<'a> Fields<'a> {
         self.keys(|column| {
             let (words, is_id) = (&column.words, column.words.ends_with(names::ID));
             match () {
-                () if words.has(names::PARTY) => 0.45,
+                () if words.is_about(names::PARTY, names::CASE) && !words.has("work") => 0.45,
                 () if words.is_only(names::ID) || words.has(names::CASE) && is_id => 1.0,
                 () if words.ends_with(names::CASE) || column.name.starts_with("case:concept") => 0.9,
                 () if is_id || words.has(names::SENDER) => 0.8,
@@ -76,7 +76,9 @@ impl<'a> Fields<'a> {
         };
         let top = self.times.first().map_or(0, |it| it.depth());
         let key = |&column: &&'a Column| {
-            Key::of(column, weight(column) * 0.97_f64.powi((column.depth() - top).max(0)))
+            // Of `Issue key` and `Issue id`, people know the one that is text.
+            let form = if column.shape == Shape::Integer { 0.99 } else { 1.0 };
+            Key::of(column, weight(column) * form * 0.97_f64.powi((column.depth() - top).max(0)))
         };
         let mut keys = Vec::from_iter(self.labels.iter().filter(may_identify).map(key));
         keys.sort_by(|a, b| b.weight.total_cmp(&a.weight));

@@ -11,7 +11,8 @@ mod fields;
 mod senders;
 mod table;
 
-use tidewatch_formats::text::{list, quote};
+use tidewatch_formats::text::quote;
+use tidewatch_formats::time::{TimeParser, compact_date_hint};
 
 pub use self::candidate::Candidate;
 use self::fields::Fields;
@@ -60,7 +61,7 @@ pub(super) fn candidates(sample: &ColumnSample, rule_kind: RuleKind) -> Vec<Cand
         }
         RuleKind::Silence => senders::candidates(&fields),
     };
-    candidates.iter_mut().for_each(|it| it.note_future_times(sample));
+    candidates.iter_mut().for_each(|it| it.note_bad_times(sample));
     candidates
 }
 
@@ -93,14 +94,33 @@ impl Proposal {
     }
 }
 
+/// What is wrong with a field that has the name of a time.
+fn unread_time(column: &Column) -> Option<String> {
+    let is_named = column.words.has(names::TIME) || column.words.role() == Role::Start(1.0);
+    let (example, _) =
+        column.values.iter().find(|it| is_named && it.0.contains(|it: char| it.is_ascii_digit()))?;
+    let parser = TimeParser::new(None, None).ok()?;
+    let as_unix = |(text, _): &(String, usize)| Some(parser.read(text).ok()?.time.unix_millis());
+    let hint =
+        column.values.iter().map(as_unix).collect::<Option<Vec<_>>>().and_then(|it| compact_date_hint(&it));
+    let advice = hint.unwrap_or_else(|| "give its spelling with --time-format".to_owned());
+    Some(format!(
+        "no field holds times. {} has values such as {}: {advice}",
+        quote(&column.name),
+        quote(example)
+    ))
+}
+
 /// Why the sample gives no candidate.
 fn what_lacks(sample: &ColumnSample, rule_kind: RuleKind) -> String {
     let fields = Fields::of(sample);
-    let others = Vec::from_iter(
-        fields.times.iter().filter(|it| it.words.role() == Role::Other).map(|it| quote(&it.name)),
-    );
     match rule_kind {
         _ if sample.rows == 1 => ONE_RECORD.to_owned(),
+        _ if !sample.columns.iter().any(Column::holds_times)
+            && let Some(why) = sample.columns.iter().find_map(unread_time) =>
+        {
+            why
+        }
         _ if !sample.columns.iter().any(Column::holds_times) => {
             "no field holds times. --time-format reads unusual spellings, and --pattern reads a text log. \
              Name the field with --time to learn what is wrong with it"
@@ -111,13 +131,10 @@ fn what_lacks(sample: &ColumnSample, rule_kind: RuleKind) -> String {
         }
         RuleKind::Silence => "its time doesn't move from one record to the next".to_owned(),
         RuleKind::Deadline => {
-            let changes = match others.len() {
-                0 => String::new(),
-                _ => format!(
-                    " A time such as {} doesn't say that a case has ended.",
-                    list(others.into_iter().take(1))
-                ),
-            };
+            let other = fields.times.iter().find(|it| it.words.role() == Role::Other);
+            let changes = other
+                .map(|it| format!(" A time such as {} doesn't say that a case has ended.", quote(&it.name)))
+                .unwrap_or_default();
             format!(
                 "no key has one type of event followed by another, and no time field is an end that follows a start.{changes} \
                  If the records should keep coming, try `tidewatch silence`"

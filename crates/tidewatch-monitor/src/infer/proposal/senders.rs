@@ -55,10 +55,12 @@ fn weight(column: &Column) -> f64 {
     let (words, is_id) = (&column.words, column.words.ends_with(names::ID));
     match () {
         () if words.ends_with(names::SENDER)
-            || words.has(names::SENDER) && (is_id || words.ends_with("name addr address")) =>
+            || words.has(names::SENDER) && (is_id || words.ends_with("name")) =>
         {
             SENDER
         }
+        // A device may be given another address.
+        () if words.has(names::SENDER) && words.ends_with("addr address") => 0.9,
         () if is_id => ID,
         () if column.shape == Shape::Text => 0.6,
         () => 0.45,
@@ -188,6 +190,9 @@ impl Pace {
                 let name = quote(&key.name());
                 rule.doubt_if(!is_steady && (key.weight < 0.85 || self.presence < 0.3), || {
                     format!("the values of {name} send at no steady pace, so a gap may mean nothing")
+                });
+                rule.doubt_if(key.weight < 0.65 && self.simultaneous > 0.6, || {
+                    format!("many records share a time and a value of {name}, so that may be no sender")
                 });
                 rule.doubt_if(key.weight < 0.5, || {
                     format!("{name} recurs as a sender would, but may be a measurement")

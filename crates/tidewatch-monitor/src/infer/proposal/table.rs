@@ -137,7 +137,7 @@ fn groupings<'a>(fields: &'a Fields<'a>, keys: &[Key<'a>], start: &'a Column) ->
     if found.iter().all(|it| it.key.weight < TELLING) {
         let named = || keys.iter().filter(|it| it.weight >= TELLING).take(2 * MOST_KEYS);
         let pairs = named()
-            .filter(|it| it.weight >= 0.9)
+            .filter(|it| it.weight >= 0.85)
             .flat_map(|key| named().filter_map(|scope| key.within(scope.columns[0], rows)));
         found.extend(pairs.filter_map(by_key).find(|it| it.fit == 1.0));
         found.extend(named().filter_map(|&key| cases(key.clone(), Grouping::Repeating)));
@@ -243,7 +243,8 @@ impl<'a> Cases<'a> {
             let follows = self.share_in_order(&dues, Duration::from_hours(24)) >= 0.9;
             // An expiry in a month is no deadline for work that takes minutes.
             let usual = percentile(trial.took.clone(), 90).unwrap_or_default().max(Duration::from_hours(2));
-            let is_near = own.is_none_or(|it| it <= usual * 20);
+
+            let is_near = own.is_none_or(|it| it <= usual * 20) && dues != trial.ends;
             (is_nearest && is_near && follows && !is_of_other_step && column.depth() <= trial.end.depth())
                 .then_some((own, column))
         });
@@ -298,7 +299,7 @@ impl<'a> Cases<'a> {
             format!("{key} may not be what identifies a case")
         });
         rule.doubt_if(
-            self.grouping == Grouping::Repeating && (self.key.weight < 0.8 || self.key.count * 2 > count),
+            self.grouping == Grouping::Repeating && (self.key.weight < 0.75 || self.key.count * 2 > count),
             || format!("no field identifies a row, and {key} has several cases"),
         );
         rule.doubt_if(self.share_in_order(&trial.ends, Duration::ZERO) < 0.9, || {
