@@ -252,6 +252,31 @@ fn rows_with_no_id_or_no_telling_names_get_only_a_guess() {
 }
 
 #[test]
+fn a_word_that_stands_for_no_time_is_skipped() {
+    let jobs = rows("JobID,Start,End,Due", 30, |it| {
+        let [end, due] = [5, 7].map(|after| if it % 9 == 0 { "Unknown".to_owned() } else { at(it + after) });
+        format!("{it},{},{end},{due}", at(it))
+    });
+    assert_eq!(
+        proposed("deadline", jobs),
+        "--key JobID --start-time Start --end 'End~[0-9]' --end-time End --within 5m"
+    );
+}
+
+#[test]
+fn a_purchase_ends_a_cart() {
+    let clicks = rows("session,event,at", 90, |it| {
+        let steps = ["view", "add_to_cart", "purchase"].iter().take(1 + it as usize % 3);
+        Vec::from_iter(steps.zip(0..).map(|(step, after)| format!("s{it},{step},{}", at(it + after))))
+            .join("\n")
+    });
+    assert_eq!(
+        proposed("deadline", clicks),
+        "--key session --time at --start event=add_to_cart --end event=purchase --within 1m"
+    );
+}
+
+#[test]
 fn a_status_of_unrelated_rows_is_no_event() {
     let orders = rows("order_id,customer_id,status,at", 400, |it| {
         let status = ["placed", "shipped", "delivered"][scattered(it, 3) as usize];
@@ -382,7 +407,10 @@ fn an_unsettled_order_of_day_and_month_gives_a_command_for_each() {
         )
     };
     let unsettled = ORDERS.replace("2026-03-01", "01/03/2026");
-    assert_eq!(choices("deadline", &unsettled, "the day or the month"), ["%d/%m/%Y", "%m/%d/%Y"].map(rule));
+    assert_eq!(
+        choices("deadline", &unsettled, "the order of day, month and year"),
+        ["%d/%m/%Y", "%m/%d/%Y"].map(rule)
+    );
     // The run won't read the field that settles it.
     let settled = unsettled.replace("amount", "birthday").replace("59.90", "12/31/1990");
     assert_eq!(proposed("deadline", settled), rule("%m/%d/%Y"));

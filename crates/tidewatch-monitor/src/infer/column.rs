@@ -37,8 +37,7 @@ pub(super) struct Column {
     pub(super) shape: Shape,
     /// Each value as a time. Empty unless nearly all the values are times.
     pub(super) times: Vec<Option<EventTime>>,
-    /// The first of the values that is neither a time nor blank.
-    bad_time: Option<usize>,
+    unreadable: Vec<usize>,
 }
 
 /// What a column's values look like.
@@ -154,15 +153,18 @@ impl Column {
         let times = Vec::from_iter(self.values.iter().map(read));
         let given = self.values.iter().filter(|(text, _)| !is_blank(text)).count();
         if times.iter().flatten().count() * 5 >= given * 4 {
-            self.bad_time =
-                self.values.iter().position(|(text, _)| !is_blank(text) && reader.read(text).is_err());
+            let is_unreadable = |text: &str| !is_blank(text) && reader.read(text).is_err();
+            self.unreadable = (0..times.len())
+                .filter(|&it| times[it].is_none() && is_unreadable(&self.values[it].0))
+                .collect();
             let is_real = |time: &EventTime| !time::is_placeholder(*time, None);
             self.times = times.into_iter().map(|time| time.filter(is_real)).collect();
         }
     }
 
-    pub(super) fn first_bad_time(&self) -> Option<&str> {
-        self.bad_time.filter(|_| self.holds_times()).map(|code| self.values[code].0.as_str())
+    /// In a column of times, the values that are neither times nor blank.
+    pub(super) fn bad_times(&self) -> impl Iterator<Item = &str> {
+        self.unreadable.iter().filter(|_| self.holds_times()).map(|&code| self.values[code].0.as_str())
     }
 
     /// The share of its times that are after `limit`.

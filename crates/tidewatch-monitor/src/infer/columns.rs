@@ -17,7 +17,7 @@ use crate::watch::{Formats, Selection, now};
 
 pub(super) const MOST_FIELDS: usize = 500;
 const MOST_CELLS: usize = 2_000_000;
-const MOST_ROWS: usize = 80_000;
+const MOST_ROWS: usize = 48_000;
 /// Consecutive first blocks show whole cases. Every so many later ones add values that come only there, as ends may.
 const FIRST_BLOCKS: usize = 64;
 const LATER_STRIDE: usize = 64;

@@ -28,6 +28,8 @@ pub(super) const FLAG: &str = "type kind status state quality flag level severit
 pub(super) const QUALIFIER: &str = "is has status type quality error";
 /// Things that count their own cases.
 pub(super) const SCOPE: &str = "tenant shop store org organization company project repo repository host 店铺";
+pub(super) const CART: &str = "cart basket addtocart 加购 购物车";
+pub(super) const PURCHASE: &str = "purchase purchased buy order transaction 购买 下单";
 pub(super) const FIRST_REPLY: &str = "first fr response respond* reply 响应";
 pub(super) const MEASUREMENT: &str = "amount cents total price cost fee qty quantity count value val reading temp \
     temperature humidity pressure speed voltage power energy battery rssi snr lat latitude lon lng longitude \
@@ -82,7 +84,7 @@ const ROLES: [&[(Role, &str)]; 7] = [
         (
             Role::End(1.0),
             "end ended pay paid complet* done finish* success* succeed* delivered fulfil* resolv* resolution solve* \
-             stop* dropoff discharg* settled bezahlt geliefert erledigt abgeschlossen ende livré* payé* résolu* \
+             stop* dropoff disch* settled bezahlt geliefert erledigt abgeschlossen ende livré* payé* résolu* \
              terminé* fin fim entregad* entregue pagad* pago resuelt* 支付 付款 完成 结束 签收 收货 送达 解决 办结 成功 完了 終了",
         ),
         (

@@ -44,6 +44,8 @@ pub struct Header {
     pub names: Vec<String>,
     /// The names for JSON output, where each must be unique and not empty.
     pub(super) labels: Vec<String>,
+    /// Whether no name is repeated, which saves a wide table a search for each.
+    is_unique: bool,
 }
 
 impl Header {
@@ -59,7 +61,10 @@ impl Header {
             }
             label
         };
-        Self { row: row.to_owned(), labels: names.iter().enumerate().map(label).collect(), names }
+        let labels = Vec::from_iter(names.iter().enumerate().map(label));
+        let is_unique =
+            names.iter().zip(&labels).all(|(name, label)| trim(name).is_empty() || trim(name) == label);
+        Self { row: row.to_owned(), labels, names, is_unique }
     }
 }
 
@@ -140,14 +145,15 @@ impl Columns {
 
     /// The field name that selects this column.
     pub(super) fn name_of(&self, column: usize) -> String {
-        let names = self.header.as_ref().map_or(&[][..], |header| &header.names);
+        let header = self.header.as_ref();
+        let names = header.map_or(&[][..], |header| &header.names);
         // Fall back on the number if the name is missing, repeated, or holds a character that reads as an operator.
         let is_usable = |name: &&str| {
             !name.is_empty()
                 && !name.contains(|it: char| it.is_control() || "=~+".contains(it))
                 && !name.ends_with(['!', '<', '>'])
                 && column_number(name).is_none()
-                && columns_named(names, name).len() == 1
+                && (header.is_some_and(|it| it.is_unique) || columns_named(names, name).len() == 1)
         };
         let name = names.get(column).map(|name| trim(name)).filter(is_usable);
         name.map_or_else(|| (column + 1).to_string(), str::to_owned)

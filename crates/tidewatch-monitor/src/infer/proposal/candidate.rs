@@ -33,6 +33,8 @@ pub struct Candidate {
     pub(super) doubt: Option<String>,
     /// The names of the fields that its options use.
     fields: Vec<String>,
+    /// The time fields whose words, such as `Unknown`, it skips.
+    skips_words_in: Vec<String>,
     /// What ends a case. Empty for `silence`.
     pub(super) end: String,
     key: String,
@@ -71,6 +73,15 @@ impl Candidate {
         self.add(option, column, column.name.clone());
     }
 
+    /// Adds a table's time for one kind of event. If a word such as `Unknown` stands for no time, a condition skips that.
+    pub(super) fn add_event_time(&mut self, [condition, option]: [&'static str; 2], column: &Column) {
+        if column.bad_times().any(is_word) && !column.name.contains(['=', '~', '+', '(']) {
+            self.add(condition, column, format!("{}~[0-9]", column.name));
+            self.skips_words_in.push(column.name.clone());
+        }
+        self.add_field(option, column);
+    }
+
     pub(super) fn add(&mut self, option: &'static str, column: &Column, value: String) {
         self.options.push((option, Some(value)));
         self.fields.push(column.name.clone());
@@ -107,13 +118,16 @@ impl Candidate {
             self.guessed_order = Some(order);
             self.result += &format!(", if dates have the {first} first");
             self.score *= if self.is_sound() { 1.0 } else { 0.5 };
-            self.doubt = Some("no date shows whether the day or the month comes first".to_owned());
+            self.doubt = Some("no date shows the order of day, month and year".to_owned());
         }
     }
 
     pub(super) fn note_bad_times(&mut self, sample: &ColumnSample) {
         for column in &sample.columns {
-            if let Some(value) = column.first_bad_time().filter(|_| self.uses(column)) {
+            let is_skipped = |value: &str| is_word(value) && self.skips_words_in.contains(&column.name);
+            if self.uses(column)
+                && let Some(value) = column.bad_times().find(|it| !is_skipped(it))
+            {
                 self.notes.push(format!(
                     "{} has values that are no times, such as {}. Their records will be rejected.",
                     quote(&column.name),
@@ -148,6 +162,10 @@ impl Candidate {
             () => "more than one field could be the key",
         }
     }
+}
+
+fn is_word(text: &str) -> bool {
+    !text.contains(|it: char| it.is_ascii_digit())
 }
 
 pub(super) fn percentile(mut durations: Vec<Duration>, percent: usize) -> Option<Duration> {

@@ -140,7 +140,7 @@ impl<'a> EventLog<'a> {
         share(self.counts[kind].last, self.counts[kind].keys)
     }
 
-    /// A start comes first, in most keys.
+    /// A start comes first, in most keys. One with a telling name may also come after other events.
     fn start_weight(&self, kind: usize) -> f64 {
         let named = match self.role(kind) {
             Role::Start(weight) => weight,
@@ -149,7 +149,9 @@ impl<'a> EventLog<'a> {
             Role::Failure => 0.3,
             _ => 0.0,
         };
-        named * share(self.counts[kind].first, self.histories.len()).sqrt()
+        let TypeCounts { keys, first, .. } = self.counts[kind];
+        let starts = if named == 1.0 { first.max(keys.div_ceil(3)) } else { first };
+        named * share(starts, self.histories.len()).sqrt()
     }
 
     fn end_weight(&self, kind: usize) -> f64 {

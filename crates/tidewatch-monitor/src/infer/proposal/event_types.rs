@@ -51,6 +51,18 @@ impl<'a> EventTypes<'a> {
                 types.len() - 1
             }))
         }));
+        // In a shop's clicks, the purchase is no start. It is the end of a cart.
+        if types.len() <= MOST_TYPES && types.iter().any(|it| Words::of(&it.0).has(names::CART)) {
+            for (name, role) in &mut types {
+                match Words::of(name) {
+                    words if words.has(names::CART) && !words.has("remove* view*") => {
+                        *role = Role::Start(1.0)
+                    }
+                    words if words.ends_with(names::PURCHASE) => *role = Role::End(1.0),
+                    _ => {}
+                }
+            }
+        }
         (2..=MOST_TYPES).contains(&types.len()).then_some(Self { column, types, of_value, is_by_word })
     }
 

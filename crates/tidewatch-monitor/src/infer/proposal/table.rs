@@ -76,6 +76,8 @@ fn start_weight(column: &Column) -> f64 {
 fn end_weight(column: &Column) -> f64 {
     match column.words.role() {
         Role::End(weight) => weight,
+        // A complaint starts when it is received, and a purchase ends then.
+        Role::Start(_) if column.words.has("received") => 0.65,
         Role::Start(_) | Role::Unknown => 0.35,
         _ => 0.0,
     }
@@ -229,7 +231,12 @@ impl<'a> Cases<'a> {
             let pairs = dues.iter().zip(ends).filter_map(|(due, end)| due.zip(*end));
             percentile(pairs.map(|(due, end)| due.since(end).max(end.since(due))).collect(), 50)
         };
-        let is_due = |it: &&Column| it.holds_times() && can_be_typed(it) && it.words.role() == Role::Due;
+        let is_due = |it: &&Column| {
+            it.holds_times()
+                && it.bad_times().next().is_none()
+                && can_be_typed(it)
+                && it.words.role() == Role::Due
+        };
         let dues = self.fields.sample.columns.iter().filter(is_due).take(MOST_ENDS).filter_map(|column| {
             let (dues, _) = self.times(column);
             let own = distance(&dues, &trial.ends);
@@ -254,12 +261,16 @@ impl<'a> Cases<'a> {
     fn candidate(&self, trial: &Trial, trials: &[Trial]) -> Candidate {
         let (start, end, count) = (self.start, trial.end, self.starts.iter().flatten().count());
         let mut rule = Candidate::of_cases(&self.key, [&start.name, &end.name], count, &trial.took);
-        rule.add_field("--start-time", start);
-        rule.add_field("--end-time", end);
+        rule.add_event_time(["--start", "--start-time"], start);
+        rule.add_event_time(["--end", "--end-time"], end);
         let is_cancel = |it: &&&Column| {
             it.words.role() == Role::Cancel && self.share_in_order(&self.times(it).0, Duration::ZERO) >= 0.9
         };
-        self.fields.times.iter().find(is_cancel).inspect(|it| rule.add_field("--cancel-time", it));
+        self.fields
+            .times
+            .iter()
+            .find(is_cancel)
+            .inspect(|it| rule.add_event_time(["--cancel", "--cancel-time"], it));
         let due = self.due(trial, trials).inspect(|it| rule.add_field("--due", it));
         rule.options.extend((self.grouping == Grouping::Repeating).then_some(("--repeat", None)));
 
