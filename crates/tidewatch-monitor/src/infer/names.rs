@@ -25,7 +25,7 @@ pub(super) const FLAG: &str = "type kind status state quality flag level severit
     unit units uom currency mode direction version firmware metric measurement parameter variable field qos retain \
     protocol year month week weekday day hour minute season 类型 状态 质量 单位 级别";
 /// Words that make a flag of any name, even of `status_id`.
-pub(super) const QUALIFIER: &str = "is has status type quality error";
+pub(super) const QUALIFIER: &str = "is has status type quality error profile";
 /// Things that count their own cases.
 pub(super) const SCOPE: &str = "tenant shop store org organization company project repo repository host 店铺";
 pub(super) const CART: &str = "cart basket addtocart 加购 购物车";
@@ -67,7 +67,10 @@ const ROLES: [&[(Role, &str)]; 7] = [
          fällig* échéance previst* 截止 预计 承诺 计划 期限 超时",
     )],
     &[
-        (Role::Other, "view* sync* seen latest export* ingest* etl birth* dob period trial refund* 退款"),
+        (
+            Role::Other,
+            "view* sync* seen latest export* ingest* etl birth* dob period interval trial refund* 退款",
+        ),
         (Role::Reopen, "reopen* 重开 重新打开"),
         (Role::Cancel, "cancel* abort* void* withdraw* storn* annul* 取消 撤销 作废 交易关闭 キャンセル"),
         (Role::Failure, "fail* error* reject* declin* denied killed crash* bounce* 失败 拒绝 驳回"),

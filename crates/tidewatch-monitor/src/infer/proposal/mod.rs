@@ -40,7 +40,7 @@ pub enum RuleKind {
 #[derive(Debug)]
 pub enum Proposal {
     /// One rule is clearly right.
-    Clear(Candidate),
+    Clear(Box<Candidate>),
     /// Several rules fit, or none fits well.
     Unsure {
         /// Why no rule is clearly right.
@@ -88,7 +88,7 @@ impl Proposal {
             [] => return Self::Nothing(what_lacks(sample, rule_kind)),
             [Candidate { doubt: Some(doubt), .. }, ..] => doubt.clone(),
             [first, second, ..] if second.rank() >= best * RIVAL => first.difference_from(second).to_owned(),
-            _ => return Self::Clear(choices.swap_remove(0)),
+            _ => return Self::Clear(Box::new(choices.swap_remove(0))),
         };
         Self::Unsure { why, choices }
     }
