@@ -27,9 +27,9 @@ mod resume;
 mod rule;
 mod summary;
 
-mod cases;
 mod source;
 
+mod cases;
 mod run;
 
 pub use calendar::{CronPattern, WeeklyHours};

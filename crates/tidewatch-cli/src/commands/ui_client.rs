@@ -29,7 +29,7 @@ pub fn get<T: DeserializeOwned>(
         404 => format!(
             "it has no /api/{endpoint}, so it is not a deadline or silence job of this version of Tidewatch"
         ),
-        409 => first_line.to_owned(),
+        409 | 503 => first_line.to_owned(),
         _ => format!("it answers {status}: {first_line}"),
     }))
 }

@@ -64,11 +64,13 @@ fn each_rules_cases_are_listed_and_filtered_alike_from_a_file_a_folder_and_a_pag
         ("dropped", "create", 48),
         ("dropped", "cancel", 47),
         ("dropped", "pay", 46),
+        ("void", "create", 46),
         ("back", "beat", 45),
         ("Gone", "beat", 40),
         ("=soon", "create", 25),
         ("held", "create", 20),
         ("held", "hold", 15),
+        ("void", "cancel", 10),
         ("refund", "pay", 9),
         ("back", "beat", 2),
         ("-", "view", 0),
@@ -138,6 +140,7 @@ fn each_rules_cases_are_listed_and_filtered_alike_from_a_file_a_folder_and_a_pag
         assert!(refund.contains(words), "{refund}");
     }
     assert!(headline("dropped").contains("was cancelled. Its end came after that"));
+    assert!(headline("void").contains("and was cancelled after that"));
     assert!(headline("unpaid").contains("has had no end since"));
 
     job.signal(Signal::KILL);
@@ -210,4 +213,24 @@ fn a_narrower_keep_takes_fields_from_the_records_of_overdue_cases() {
             job.stop();
         }
     }
+}
+
+#[test]
+fn each_rule_goes_by_the_clock_of_its_own_source() {
+    let now = now_ms();
+    let of_source = |name: &str| {
+        format!(
+            "[source.{name}]\ninput = '{name}'\nfollow = true\nkey = 'id'\ntime = 'at'\nmax_delay = '0s'\n\
+             [silence.{name}]\nsource = '{name}'\nwithin = '30m'\n"
+        )
+    };
+    let sandbox = Sandbox::new()
+        .with("job.toml", of_source("behind") + &of_source("current"))
+        .with("behind", event("a", "beat", now - 180 * MINUTE) + "\n")
+        .with("current", event("b", "beat", now) + "\n");
+    let _job = Running::start(&sandbox, "run job.toml");
+    let listed = says(&sandbox, "cases job.toml", &[r#""key":"a""#, r#""key":"b""#]);
+    assert!(!listed.contains(r#""overdue":true"#), "{listed}");
+    assert_eq!(rows(&sandbox.run("cases job.toml --due-within 10m")), [""; 0]);
+    assert_eq!(rows(&sandbox.run("cases job.toml --due-within 31m")).len(), 2);
 }

@@ -4,7 +4,7 @@
 //! cluster. A checkpoint stores each key's status and deadline apart from the key. One pass over those counts the cases and
 //! picks a page, and only that page's keys are decoded.
 //!
-//! May import: `error`, `event`, `watch`, `resume`, `rule`.
+//! May import: `error`, `event`, `watch`, `resume`, `rule`, `source`.
 
 mod page;
 mod query;
@@ -24,10 +24,11 @@ use self::select::{Earliest, Search};
 use crate::error::{Error, Result};
 use crate::resume::StoredJob;
 use crate::rule::{CaseStatus, Deadline, Silence};
-use crate::watch::now;
+use crate::source::SOURCE_ID;
+use crate::watch::{now, operator_id, operator_parts};
 
-/// A running job's checkpoint is this old at most. A case that was due so lately may have had its end since.
-const CHECKPOINT_LAG: Duration = Duration::from_secs(5);
+/// An open case is overdue only this long after it should have been decided, since a checkpoint takes a moment to show that it was.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// The cases in one checkpoint of a job. All its pages are of that checkpoint, however the job goes on.
 pub struct CaseList {
@@ -50,17 +51,19 @@ impl CaseList {
     /// # Errors
     /// If the folder has no checkpoint, or that of another program.
     pub fn open(folder: &Path) -> Result<Self> {
-        StoredJob::peek(folder)?;
-        let saved = SavedState::open(folder)?;
-        let unhindered = saved.unhindered_times(ProcessingTime::from_unix_millis(now().unix_millis()));
+        let (job, saved) = (StoredJob::peek(folder)?, SavedState::open_beside_job(folder)?);
+        let wall_clock = ProcessingTime::from_unix_millis(now().unix_millis());
         let rule = |operator: &str| {
-            let kind = operator.split(' ').next().filter(|kind| ["deadline", "silence"].contains(kind))?;
-            let (now, watermark) = unhindered.unzip();
+            let (kind @ ("deadline" | "silence"), name) = operator_parts(operator) else { return None };
+            let sources =
+                job.sources_of(name.unwrap_or_default()).map(|source| operator_id(SOURCE_ID, source));
+            let times = Vec::from_iter(sources.filter_map(|id| saved.unhindered_time(&id, wall_clock)));
+            let (time, delay) = (times.iter().map(|it| it.0).max(), times.iter().map(|it| it.1).max());
             Some(StoredRule {
                 operator: operator.to_owned(),
                 is_silence: kind == "silence",
-                now: now.or(saved.watermark(operator)),
-                overdue_before: watermark.map_or(EventTime::MIN, |watermark| watermark - CHECKPOINT_LAG),
+                now: time.or(saved.watermark(operator)),
+                overdue_before: time.zip(delay).map_or(EventTime::MIN, |(time, delay)| time - delay - GRACE),
             })
         };
         Ok(Self { rules: saved.keyed_operators().into_iter().filter_map(rule).collect(), saved })
@@ -150,7 +153,7 @@ impl CaseList {
 
 impl StoredRule {
     fn name(&self) -> Option<&str> {
-        self.operator.split_once(' ').map(|(_, name)| name)
+        operator_parts(&self.operator).1
     }
 
     #[inline]

@@ -89,7 +89,7 @@ pub(super) struct CaseFields {
 
 impl CaseFields {
     pub(super) fn of_case((key, mut case): (CompactString, Case)) -> Self {
-        let record = case.records_mut().pop().map(RecordJson::take);
+        let record = case.records_mut().into_iter().next().map(RecordJson::take);
         Self { key, start: case.term().map(|term| term.start), last_seen: None, record }
     }
 

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::input::InputFile;
 use crate::prescan::{Catalog, Input};
 use crate::spec::StateSpec;
-use crate::watch::Watch;
+use crate::watch::{Watch, watch_name};
 
 /// The version of the attachment, the sources' positions and the rules' state. Release 0.1.0 wrote version 2.
 const FORMAT_VERSION: u32 = 3;
@@ -116,6 +116,12 @@ impl StoredJob {
         Self::checked(Some(SavedState::attachment_in(folder)?), || {
             SavedState::attachment_in(folder).map(Some)
         })
+    }
+
+    /// The names of the sources that a rule reads. A command's one rule and its source have the empty name.
+    pub(crate) fn sources_of(&self, rule: &str) -> impl Iterator<Item = &str> {
+        let watches = self.watches.iter().filter(move |(name, it)| **name == watch_name(rule, &it.source));
+        watches.map(|(_, watch)| watch.source.as_str())
     }
 
     fn checked(

@@ -9,6 +9,7 @@ use super::deadline::case::{Annotations, Case, ClosedDetail, Term, Waiting};
 use super::silence::series::{Gap, Series};
 use crate::event::{Basis, Event, Kind};
 use crate::outcome::Outcome;
+use crate::watch::operator_parts;
 
 /// The [`Glossary`] of `deadline` and `silence`. It knows nothing of other jobs' operators.
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +17,7 @@ pub struct RuleGlossary;
 
 impl Glossary for RuleGlossary {
     fn state(&self, operator: &str, state: &Json) -> Option<Meaning> {
-        match operator.split(' ').next()? {
+        match operator_parts(operator).0 {
             "deadline" => state.parse().map(of_case),
             "silence" => state.parse().map(of_series),
             // An output of alerts keeps these until a line resolves them, which needs no timer.
@@ -28,8 +29,8 @@ impl Glossary for RuleGlossary {
     }
 
     fn title(&self, operator: &str) -> Option<String> {
-        let (kind, name) = operator.split_once(' ')?;
-        ["deadline", "silence"].contains(&kind).then(|| format!("Rule {name}"))
+        let ("deadline" | "silence", Some(name)) = operator_parts(operator) else { return None };
+        Some(format!("Rule {name}"))
     }
 
     fn record(&self, _: &str, record: &Json) -> Option<String> {
@@ -82,15 +83,19 @@ None if let Some(left) = progress.as_ref().and_then(|it| it.clock.warning()).map
     match case {
         Case::Waiting(it) => waiting(it, ""),
         Case::Contested(it) => waiting(it.0, ""),
-        Case::Overdue(it) => {
+        Case::StartedLate(it) => {
             waiting(*it, " Its start came late, so its end is given --max-delay to come too.")
         }
         Case::Closed { term, ended: true, detail } => match detail.as_deref() {
             Some(&ClosedDetail::LateEnd { time, after }) => closed(term, &late_end(term, time, after)).first(),
             _ => closed(term, "has had its end"),
         },
-        Case::Closed { term, ended: false, .. } => {
-            closed(term, &format!("timed out at {}, and has had no end since", term.deadline)).first()
+        Case::Closed { term, ended: false, detail } => {
+            let since = match detail.as_deref() {
+                Some(ClosedDetail::LateCancel { time }) => format!("was cancelled after that, at {time}"),
+                _ => "has had no end since".to_owned(),
+            };
+            closed(term, &format!("timed out at {}, and {since}", term.deadline)).first()
         }
         Case::Cancelled { term } => closed(term, "was cancelled"),
         Case::Undecided { term } => closed(

@@ -17,7 +17,8 @@ impl JobSpec {
         for source in &self.sources {
             for rule in self.rules.iter().filter(|rule| rule.rule.reads(&source.name)) {
                 // A live source is read once, and a finite one once for each rule.
-                let name = if source.is_live() { source.name.clone() } else { watch_name(rule, source) };
+                let name =
+                    if source.is_live() { source.name.clone() } else { watch_name(&rule.name, &source.name) };
                 let mut dispatcher =
                     OperatorStatus::idle(&operator_id(DISPATCHER_ID, &name), OperatorKind::Function);
                 let dispositions = Disposition::ALL.into_iter().filter(|_| source.is_live());

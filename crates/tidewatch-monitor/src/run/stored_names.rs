@@ -21,6 +21,7 @@ fn the_rules_state_keeps_its_names() {
     let cases = r#"[{"Early": [{"time": 1, "kind": "Cancel", "event": "{}"}]}, {"Waiting": OPEN}, {"Overdue": OPEN},
         {"Contested": [OPEN, []]}, {"Closed": {TERM, "ended": true}}, {"Cancelled": {TERM}},
         {"Closed": {TERM, "ended": false, "detail": {"StartRecord": "{}"}}},
+        {"Closed": {TERM, "ended": false, "detail": {"LateCancel": {"time": 3}}}},
         {"Closed": {TERM, "ended": true, "detail": {"LateEnd": {"time": 3, "after": "TimedOut"}}}},
         {"WithRejectedEnds": {"count": 0, "refused": true, "case": null}},
         {"WithRejectedEnds": {"count": 1, "case": {"Undecided": {TERM}}}}]"#;

@@ -126,7 +126,7 @@ impl Watch {
 
     /// `RULE/SOURCE`, which is unique in the job. Empty for a command's watch.
     pub(crate) fn name(&self) -> String {
-        watch_name(&self.rule, &self.source)
+        watch_name(&self.rule.name, &self.source.name)
     }
 
     /// Whether the rule goes on until the job is stopped.
@@ -164,13 +164,18 @@ fn formats(
     Ok(Arc::new(Formats::new(Selection::new(rule, source, passed_on)?, source.pattern.as_deref(), revision)?))
 }
 
-pub(crate) fn watch_name(rule: &RuleOptions, source: &SourceOptions) -> String {
-    if rule.name.is_empty() { String::new() } else { format!("{}/{}", rule.name, source.name) }
+pub(crate) fn watch_name(rule: &str, source: &str) -> String {
+    if rule.is_empty() { String::new() } else { format!("{rule}/{source}") }
 }
 
 /// An operator's id, such as `deadline unpaid`, under which checkpoints store its state.
 pub(crate) fn operator_id(kind: &str, name: &str) -> String {
     if name.is_empty() { kind.to_owned() } else { format!("{kind} {name}") }
+}
+
+/// The kind and any name that [`operator_id`] has joined.
+pub(crate) fn operator_parts(id: &str) -> (&str, Option<&str>) {
+    id.split_once(' ').map_or((id, None), |(kind, name)| (kind, Some(name)))
 }
 
 pub(crate) fn now() -> EventTime {

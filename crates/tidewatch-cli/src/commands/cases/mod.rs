@@ -109,9 +109,9 @@ fn closing_lines(job: &Job, page: &CasePage, filter: &CaseFilter) -> Vec<String>
 
 /// Such as `unpaid: 3 open, 12 timed out.`
 fn counts(RuleCases { rule, open, paused, silent, timed_out, overdue, .. }: &RuleCases) -> String {
-    let undecided = overdue.saturating_sub(silent + timed_out);
-    let past = if undecided > 0 {
-        format!(" ({undecided} past the deadline, while time is held back)")
+    let held_back = overdue.saturating_sub(silent + timed_out);
+    let past = if held_back > 0 {
+        format!(" ({held_back} past the deadline, while time is held back)")
     } else {
         String::new()
     };

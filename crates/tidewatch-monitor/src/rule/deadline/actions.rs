@@ -45,7 +45,7 @@ impl Deadline {
         // With nothing to drop first, the case is built in its place.
         if empty.is_none() {
             *empty = Some(if due > term.deadline {
-                Case::Overdue(Box::new(waiting))
+                Case::StartedLate(Box::new(waiting))
             } else {
                 Case::Waiting(waiting)
             });
@@ -108,7 +108,7 @@ impl Deadline {
         self.set_warning_timer(clock, due.since(deadline), cx);
         waiting.term.deadline = deadline;
         if due > deadline && clock.paused().is_none() {
-            Case::Overdue(Box::new(waiting))
+            Case::StartedLate(Box::new(waiting))
         } else {
             Case::Waiting(waiting)
         }
@@ -165,7 +165,9 @@ impl Deadline {
                 false => {
                     let is_listed =
                         self.clock.is_endless() && self.retention.settings.remember != Some(Duration::ZERO);
-                    let detail = is_listed.then(|| Box::new(ClosedDetail::StartRecord(event.clone())));
+                    // A case that may be reopened has its record in its progress.
+                    let detail = (is_listed && !self.reopens)
+                        .then(|| Box::new(ClosedDetail::StartRecord(event.clone())));
                     (Outcome::TimedOut, Case::Closed { term, ended: false, detail })
                 }
             };

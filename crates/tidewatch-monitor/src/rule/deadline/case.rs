@@ -20,7 +20,8 @@ pub(crate) enum Case {
     Waiting(Waiting),
     /// Waiting, but its start arrived late. Its timer is past its deadline, to let an end arrive that is just as late.
     /// It is boxed, which makes every key's state a word smaller.
-    Overdue(Box<Waiting>),
+    #[serde(rename = "Overdue")]
+    StartedLate(Box<Waiting>),
     /// Under `--repeat`: a waiting case, and further starts of the current instant with the pauses and their like after them.
     /// If an end of that instant follows, it closes the case and they are the next one's. Otherwise the starts are duplicates.
     Contested(Box<(Waiting, Vec<Event>)>),
@@ -60,6 +61,8 @@ pub(crate) enum ClosedDetail {
     StartRecord(RecordJson),
     /// The time of an end that came when the case had already been closed with the outcome `after`.
     LateEnd { time: EventTime, after: Outcome },
+    /// The time of a cancel that came after the timeout. Nobody needs to chase the case any more.
+    LateCancel { time: EventTime },
 }
 
 /// An end or a cancel. It is stored if it comes before its start.
@@ -173,7 +176,7 @@ impl Case {
         match self {
             Self::Early(_) => None,
             Self::Waiting(waiting) => Some(waiting.term),
-            Self::Overdue(waiting) => Some(waiting.term),
+            Self::StartedLate(waiting) => Some(waiting.term),
             Self::Contested(contested) => Some(contested.0.term),
             Self::Closed { term, .. } | Self::Cancelled { term } | Self::Undecided { term } => Some(*term),
             Self::WithRejectedEnds { case, .. } => case.as_ref()?.term(),
@@ -194,7 +197,7 @@ impl Case {
     pub(crate) fn waiting(&self) -> Option<&Waiting> {
         match self {
             Self::Waiting(waiting) => Some(waiting),
-            Self::Overdue(waiting) => Some(waiting),
+            Self::StartedLate(waiting) => Some(waiting),
             _ => None,
         }
     }
@@ -202,16 +205,31 @@ impl Case {
     pub(crate) fn into_waiting(self) -> Option<Waiting> {
         match self {
             Self::Waiting(waiting) => Some(waiting),
-            Self::Overdue(waiting) => Some(*waiting),
+            Self::StartedLate(waiting) => Some(*waiting),
             _ => None,
+        }
+    }
+
+    /// Takes note of a cancel, if the case has timed out.
+    pub(crate) fn with_late_cancel(self, time: EventTime) -> Self {
+        match self {
+            Self::Closed { term, ended: false, .. } => {
+                Self::Closed { term, ended: false, detail: Some(Box::new(ClosedDetail::LateCancel { time })) }
+            }
+            other => other,
         }
     }
 
     /// The status and the deadline of a case that is open, paused or timed out.
     pub(crate) fn status(&self) -> Option<(CaseStatus, EventTime)> {
         match self {
-            Self::Waiting(_) | Self::Overdue(_) | Self::Contested(_) => {
+            Self::Waiting(_) | Self::StartedLate(_) | Self::Contested(_) => {
                 Some((CaseStatus::Open, self.term()?.deadline))
+            }
+            Self::Closed { detail: Some(detail), .. }
+                if matches!(**detail, ClosedDetail::LateCancel { .. }) =>
+            {
+                None
             }
             Self::Closed { term, ended: false, .. } => Some((CaseStatus::TimedOut, term.deadline)),
             Self::WithRejectedEnds { case, .. } => case.as_ref()?.status(),
@@ -230,15 +248,17 @@ impl Case {
         match self {
             Self::Early(records) => records.iter_mut().map(|early| &mut early.event).collect(),
             Self::Waiting(waiting) => vec![&mut waiting.event],
-            Self::Overdue(waiting) => vec![&mut waiting.event],
+            Self::StartedLate(waiting) => vec![&mut waiting.event],
             Self::Contested(contested) => vec![&mut contested.0.event],
             Self::Closed { detail: Some(detail), .. } => match &mut **detail {
                 ClosedDetail::StartRecord(record) => vec![record],
-                ClosedDetail::LateEnd { .. } => Vec::new(),
+                ClosedDetail::LateEnd { .. } | ClosedDetail::LateCancel { .. } => Vec::new(),
             },
             Self::Closed { .. } | Self::Cancelled { .. } | Self::Undecided { .. } => Vec::new(),
             Self::WithRejectedEnds { case, .. } => case.iter_mut().flat_map(|it| it.records_mut()).collect(),
-            Self::WithProgress { case, .. } => case.records_mut(),
+            Self::WithProgress { progress, case } => {
+                case.records_mut().into_iter().chain(&mut progress.start_record).collect()
+            }
         }
     }
 }

@@ -140,7 +140,7 @@ impl KeyedProcessFunction for Deadline {
         cx.move_gauge(OPEN_CASES, -open_cases(&case));
         match case {
             // Its deadline has passed. It waited only for a late end, and nothing more will come.
-            Some(Case::Overdue(waiting)) if waiting.term.deadline <= cx.watermark() => {
+            Some(Case::StartedLate(waiting)) if waiting.term.deadline <= cx.watermark() => {
                 self.time_out(*waiting, Passed::WhileWaiting, &mut notes, cx);
                 cx.cancel_timer(EXPIRY);
             }
@@ -173,7 +173,7 @@ impl KeyedProcessFunction for Deadline {
                 Some((3, self.forgetting_order(case.as_ref()?, watermark)?.1))
             }
             Case::WithProgress { case, .. } => self.forgetting_order(case, watermark),
-            Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_) => None,
+            Case::Waiting(_) | Case::StartedLate(_) | Case::Contested(_) => None,
         }
     }
 
@@ -253,5 +253,5 @@ fn within(rule: &DeadlineRule) -> Duration {
 
 #[inline]
 fn open_cases(case: &Option<Case>) -> i64 {
-    i64::from(matches!(case, Some(Case::Waiting(_) | Case::Overdue(_) | Case::Contested(_))))
+    i64::from(matches!(case, Some(Case::Waiting(_) | Case::StartedLate(_) | Case::Contested(_))))
 }

@@ -142,7 +142,7 @@ impl Deadline {
                 self.writer.write(Decision { after_cancel, ..line }, cx);
                 Some(case)
             }
-            Some(open @ (Case::Waiting(_) | Case::Overdue(_))) => {
+            Some(open @ (Case::Waiting(_) | Case::StartedLate(_))) => {
                 let mut waiting = open.into_waiting()?;
                 self.report_in_time(&mut waiting, (kind, time), notes, cx);
                 self.close(Case::closed_by(kind, waiting.term), notes, cx)
@@ -165,11 +165,11 @@ impl Deadline {
                 let detail = Some(Box::new(ClosedDetail::LateEnd { time, after }));
                 self.close(Case::Closed { term, ended: true, detail }, notes, cx)
             }
-            Some(closed) if !is_end && self.follows_a_rule => Some(closed),
+            Some(closed) if !is_end && self.follows_a_rule => Some(closed.with_late_cancel(time)),
             Some(closed) => {
                 let outcome = if is_end { Outcome::Duplicate } else { Outcome::Unmatched };
                 self.writer.write(self.line(closed.term()?, (outcome, time), record.event, notes, cx), cx);
-                Some(closed)
+                Some(if is_end { closed } else { closed.with_late_cancel(time) })
             }
         }
     }
@@ -197,7 +197,7 @@ impl Deadline {
                 self.report_open(waiting, notes, cx);
                 None
             }
-            Some(Case::Overdue(waiting)) => self.time_out(*waiting, Passed::AfterWaiting, notes, cx),
+            Some(Case::StartedLate(waiting)) => self.time_out(*waiting, Passed::AfterWaiting, notes, cx),
             Some(Case::Contested(contested)) => self.settle(*contested, notes, cx),
             case => self.on_end_of_input(case, notes, cx),
         }

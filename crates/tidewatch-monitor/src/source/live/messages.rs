@@ -243,6 +243,7 @@ impl Unwrapper {
                 *has_seen_id_header |= may_have && message.header(|name| name == VALUE_ID_HEADER).is_some();
                 may_have && *has_seen_id_header
             };
+            // A fault in the key may spare the first watch the decoding that would show a missed header.
             if key.fault.is_some() && has_missed_header() {
                 return Err(TRY_AGAIN);
             }

@@ -5,6 +5,7 @@ mod listed;
 mod summary;
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
@@ -36,7 +37,20 @@ impl SavedState {
     /// # Errors
     /// If there is none, or its manifest is damaged or from a newer version.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
-        let open = || Self::try_to_open(folder.as_ref(), None);
+        Ok(Self::open_latest(LocalDisk::default, folder.as_ref())?)
+    }
+
+    /// Like [`open`](Self::open), for a process that may also run the job. It keeps open at most an eighth of the files that the
+    /// process may have, so the job could remove one of a very large checkpoint before it is read.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub fn open_beside_job(folder: impl AsRef<Path>) -> Result<Self, Error> {
+        Ok(Self::open_latest(|| LocalDisk::with_share(8), folder.as_ref())?)
+    }
+
+    fn open_latest(disk: impl Fn() -> LocalDisk, folder: &Path) -> Result<Self> {
+        let open = || Self::try_to_open(disk(), folder, None);
         Ok(reread(READ_TRIES, open, |tried| matches!(tried, Ok((_, true))))?.0)
     }
 
@@ -45,7 +59,7 @@ impl SavedState {
     /// # Errors
     /// As for [`open`](Self::open).
     pub fn open_numbered(folder: impl AsRef<Path>, number: u64) -> Result<Self, Error> {
-        Ok(Self::try_to_open(folder.as_ref(), Some(number))?.0)
+        Ok(Self::try_to_open(LocalDisk::default(), folder.as_ref(), Some(number))?.0)
     }
 
     /// What the program [attached](super::Checkpoints::attach) to the latest checkpoint in a folder. Only the manifest is read.
@@ -83,8 +97,8 @@ impl SavedState {
     }
 
     /// Also returns whether all the checkpoint's files could be opened. A missing one is an error only when it is read.
-    fn try_to_open(path: &Path, number: Option<u64>) -> Result<(Self, bool)> {
-        let saved = Self::on_disk(LocalDisk::default(), path, number)?;
+    fn try_to_open(disk: LocalDisk, path: &Path, number: Option<u64>) -> Result<(Self, bool)> {
+        let saved = Self::on_disk(disk, path, number)?;
         let opens = |name| saved.files().with_path(name, |disk, path| disk.read_at(path, 0, 0)).is_ok();
         let is_whole = saved.manifest.files().iter().all(|file| opens(&file.name));
         Ok((saved, is_whole))
@@ -121,12 +135,12 @@ impl SavedState {
         self.keyed_parts_of(operator).map(|part| part.watermark).min()?.if_any()
     }
 
-    /// Where event time and the watermark would be at `now` if nothing had held them back, such as a stalled producer or a stop of
-    /// the job. It goes by the live partition that is furthest ahead, and is `None` if there is none.
-    pub fn unhindered_times(&self, now: ProcessingTime) -> Option<(EventTime, EventTime)> {
-        let partitions = self.manifest.parts.values().flat_map(|parts| PartitionSnapshot::all_in(parts));
-        let taken = self.taken().unwrap_or(now);
-        partitions.filter_map(|it| it.live.as_ref()?.unhindered_times(it.watermark, taken, now)).max()
+    /// Where a live source's event time would be at `now` if nothing had held it back, such as a stalled producer or a stop of the
+    /// job, and by how much its watermark trails its time. `None` if the source is not live, or has had no time yet.
+    pub fn unhindered_time(&self, source: &str, now: ProcessingTime) -> Option<(EventTime, Duration)> {
+        let (partitions, taken) =
+            (PartitionSnapshot::all_in(self.manifest.snapshots_of(source)), self.taken().unwrap_or(now));
+        partitions.filter_map(|it| it.live.as_ref()?.unhindered_time(it.watermark, taken, now)).max()
     }
 
     /// The ids of the operators that have keys.

@@ -23,12 +23,17 @@ pub(crate) struct LocalDisk {
 impl Default for LocalDisk {
     fn default() -> Self {
         // Take at most half of the process's file descriptors, and leave the rest to the host program.
-        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        Self::with_max_open((allowed.unwrap_or(u64::MAX) / 2).clamp(1, 4096) as usize)
+        Self::with_share(2)
     }
 }
 
 impl LocalDisk {
+    /// Keeps open at most one in so many of the files that the process may have open.
+    pub(crate) fn with_share(one_in: u64) -> Self {
+        let allowed = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        Self::with_max_open((allowed.unwrap_or(u64::MAX) / one_in).clamp(1, 4096) as usize)
+    }
+
     pub(crate) fn with_max_open(max_readers: usize) -> Self {
         Self { readers: Mutex::default(), max_readers }
     }

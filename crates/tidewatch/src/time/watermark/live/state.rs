@@ -1,5 +1,7 @@
 //! The checkpointed part of a live partition's clock. The serde names are part of the stored format.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::jumps::{Jumps, RecordTimes};
@@ -73,19 +75,19 @@ impl LiveState {
         (self.waits_until.is_some(), self.has_stalled, self.local_step)
     }
 
-    /// The partition's event time and its watermark at `now`, had they run on unhindered since they were `stored`.
-    pub(crate) fn unhindered_times(
+    /// The partition's event time at `now`, had it run on unhindered since it was `stored`, and its allowed delay.
+    pub(crate) fn unhindered_time(
         &self,
         watermark: EventTime,
         stored: ProcessingTime,
         now: ProcessingTime,
-    ) -> Option<(EventTime, EventTime)> {
+    ) -> Option<(EventTime, Duration)> {
         let (clock, delay) =
             (self.clock.max(self.free_clock).if_any()?, self.clock.min(self.limit).since(watermark));
         let run_on = clock + now.since(if self.read_to == no_moment() { stored } else { self.read_to });
         // A job that catches up with a backlog gains on the wall clock, but doesn't pass it.
         let time = run_on.min(clock.max(EventTime::from_unix_millis(now.unix_millis())));
-        Some((time, time - delay))
+        Some((time, delay))
     }
 
     /// The state of a partition that is new, or that had come to `watermark` without a live clock.
