@@ -191,7 +191,7 @@ fn a_job_that_has_finished_and_a_folder_with_no_job_say_so() {
         ))
         .assert_stopped(0, "Done");
     sandbox.run("cases --state state").assert_stopped(0, "The job has finished");
-    sandbox.run("cases --state empty").assert_stopped(2, "no checkpoint");
+    sandbox.run("cases --state empty").assert_stopped(1, "no checkpoint");
 }
 
 #[test]
@@ -233,4 +233,18 @@ fn each_rule_goes_by_the_clock_of_its_own_source() {
     assert!(!listed.contains(r#""overdue":true"#), "{listed}");
     assert_eq!(rows(&sandbox.run("cases job.toml --due-within 10m")), [""; 0]);
     assert_eq!(rows(&sandbox.run("cases job.toml --due-within 31m")).len(), 2);
+}
+
+#[test]
+fn expected_keys_are_listed_before_any_record_and_a_header_alone_is_no_rotation() {
+    let sandbox = Sandbox::new().with("in", "").with("list.csv", "id\nbackup\n");
+    for _ in 0..2 {
+        let command =
+            "silence in --follow --key id --within 25h --expect list.csv --state state --output out.csv";
+        let mut job = Running::start(&sandbox, command);
+        says(&sandbox, "cases state --due-within 26h", &[r#""key":"backup","status":"open""#]);
+        says(&sandbox, "explain backup --state state", &["It has had no sign of life yet"]);
+        job.stop();
+        assert!(!job.notices().contains("rotated"), "{}", job.notices());
+    }
 }

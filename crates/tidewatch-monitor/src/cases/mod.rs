@@ -39,8 +39,8 @@ pub struct CaseList {
 struct StoredRule {
     operator: String,
     is_silence: bool,
-    /// The rule's event time, if it has one yet.
-    now: Option<EventTime>,
+    /// The rule's event time, or the wall clock until it has one.
+    now: EventTime,
     /// An open case with an earlier deadline would have been decided by now, had nothing held time back.
     overdue_before: EventTime,
 }
@@ -62,7 +62,7 @@ impl CaseList {
             Some(StoredRule {
                 operator: operator.to_owned(),
                 is_silence: kind == "silence",
-                now: time.or(saved.watermark(operator)),
+                now: time.or(saved.watermark(operator)).unwrap_or_else(now),
                 overdue_before: time.zip(delay).map_or(EventTime::MIN, |(time, delay)| time - delay - GRACE),
             })
         };
@@ -81,7 +81,7 @@ impl CaseList {
         let mut rules = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
             let is_asked = filter.rule.is_none() || filter.rule.as_deref() == rule.name();
-            let due_by = filter.due_within.map(|within| rule.now.unwrap_or_else(now) + within);
+            let due_by = filter.due_within.map(|within| rule.now + within);
             let (mut counts, mut overdue, mut next_deadline) = ([0; 4], 0, EventTime::MAX);
             rule.for_each_key(&self.saved, |key| {
                 let (Some(status), deadline) = (CaseStatus::of(key.listing), key.listing.time) else {
@@ -191,7 +191,7 @@ impl StoredRule {
             rule: self.name().map(str::to_owned),
             operator: self.operator.clone(),
             kind: if self.is_silence { "silence" } else { "deadline" }.to_owned(),
-            now: self.now.and_then(time_text),
+            now: time_text(self.now),
             open: count(CaseStatus::Open),
             paused: count(CaseStatus::Paused),
             silent: count(CaseStatus::Silent),

@@ -111,7 +111,8 @@ impl Rotation {
                     " The old file could not be read, and may end with some of the lines that come next."
                 }
             };
-            let had_lines = rotated.end_mark > output.start.mark || has_evidence || !output.tail.is_empty();
+            let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
+            let had_lines = rotated.end_mark > first_line || has_evidence || !output.tail.is_empty();
             let is_rotated = had_lines || file.length()? < output.start.offset_of(output.committed);
             let rotation = Self::at(rotated.end_mark, header, client, output);
             let is_found = rotated.is_read;

@@ -21,8 +21,11 @@ pub struct Explanation {
     pub troubles: Vec<Reason>,
     /// This key's entries among the job's sampled timeouts and other outcomes.
     pub timeouts: Vec<Note>,
-    /// How many records the job has rejected.
+    /// How many records the job's operators have rejected.
     pub rejected: u64,
+    /// Whether several operators have rejected records, so that `rejected` may count one record more than once.
+    #[serde(default)]
+    pub several_have_rejected: bool,
     /// A few rejected records, this key's first. They show whether a key or a time is being misread.
     pub rejects: Vec<Note>,
     /// If the key is unknown: some keys that the job has, or has had.

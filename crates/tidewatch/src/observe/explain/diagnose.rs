@@ -54,6 +54,7 @@ pub(super) fn explanation(key: &str, evidence: Evidence, glossary: &dyn Glossary
         troubles,
         timeouts,
         rejected: operators().map(|operator| operator.counts.rejected_records).sum(),
+        several_have_rejected: operators().filter(|it| it.counts.rejected_records > 0).count() > 1,
         rejects,
         checkpoint: evidence.checkpoint,
     }

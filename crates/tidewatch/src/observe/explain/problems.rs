@@ -190,7 +190,10 @@ fn unpublished(sink: &OperatorStatus) -> Option<String> {
 }
 
 pub(super) fn name_of(source: &OperatorStatus, partition: &PartitionStatus) -> String {
-    format!("partition {} of `{}`", partition.name, source.id)
+    let (name, of_source) = (&partition.name, format!(" of `{}`", source.id));
+    // A name of several words, such as `standard input`, says by itself what the partition is.
+    let lead_in = if name.contains(' ') { "" } else { "partition " };
+    format!("{lead_in}{}{of_source}", name.trim_end_matches(&of_source))
 }
 
 /// What is wrong with a partition, if anything.

@@ -25,7 +25,11 @@ impl fmt::Display for Explanation {
             let is_own =
                 self.rejects.first().is_some_and(|note| note.key.as_deref() == Some(self.key.trim()));
             let whose = if is_own { "The first here is this key's" } else { "This key's may be among them" };
-            writeln!(f, "\nThe job has rejected {}. {whose}:", count_in_words(self.rejected, "record"))?;
+            let records = match self.several_have_rejected {
+                true => "records in several of its steps".to_owned(),
+                false => count_in_words(self.rejected, "record"),
+            };
+            writeln!(f, "\nThe job has rejected {records}. {whose}:")?;
             self.rejects.iter().try_for_each(|note| writeln!(f, "  {}", note.text))?;
         }
         match self.checkpoint {

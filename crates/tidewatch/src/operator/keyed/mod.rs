@@ -114,10 +114,10 @@ impl<F: KeyedProcessFunction> KeyedOperator<F> {
         })
     }
 
-    /// Whether a record with this timestamp goes to the reorder buffer.
+    /// Whether a record with this timestamp goes to the reorder buffer. One that has no time needn't wait for a first watermark.
     #[inline(always)]
     fn must_wait(&self, time: EventTime) -> bool {
-        self.is_in_time_order() && !CallbackTime::of_record(time, self.watermark).late
+        self.is_in_time_order() && time > self.watermark
     }
 
     /// Handles a late record, or any record in arrival order. Not inlined, to keep the buffering path small.
