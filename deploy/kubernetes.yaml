@@ -61,7 +61,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: tidewatch
-          image: tidewatch:0.1.0
+          image: tidewatch:0.2.0
           args: [run, /etc/tidewatch/job.toml, --index, $(INDEX), --workers, "4", --log-format, json]
           envFrom:
             - secretRef: {name: tidewatch}
