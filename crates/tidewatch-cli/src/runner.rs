@@ -21,6 +21,8 @@ pub struct JobPlan {
     pub outputs: Vec<Output>,
     /// The address at which to serve the web page.
     pub ui: Option<String>,
+    /// Spells the flags in a notice about the options as the user wrote those, which in a job file is as settings.
+    pub spell: fn(&str) -> String,
 }
 
 pub fn run(plan: JobPlan) -> Result<Exit, Error> {
@@ -29,7 +31,7 @@ pub fn run(plan: JobPlan) -> Result<Exit, Error> {
 
 /// Calls `on_page` with the page's address, once that is served.
 pub fn run_with_page(
-    JobPlan { mut spec, outputs, ui }: JobPlan,
+    JobPlan { mut spec, outputs, ui, spell }: JobPlan,
     on_page: &(dyn Fn(String) + Sync),
 ) -> Result<Exit, Error> {
     // Huge pages speed up a job that is busy throughout. One that mostly waits would only hold more memory.
@@ -60,7 +62,7 @@ pub fn run_with_page(
     let (has_state, is_endless) = (spec.state.is_some(), spec.is_endless());
     let observer = Observer::with_glossary(RuleGlossary);
     let has_bar = !spec.is_live() && !is_in_cluster && !logs::is_json();
-    let run = |bar: &ProgressBar| run_job(spec, &outputs, ui, on_page, &observer, &progress, bar);
+    let run = |bar: &ProgressBar| run_job(spec, &outputs, (ui, on_page), spell, &observer, &progress, bar);
     let summary =
         if has_bar { progress_bar::show_during(&progress, run) } else { run(&ProgressBar::hidden()) };
     let summary = summary.map_err(|error| match is_closed_pipe(&error) {
@@ -113,8 +115,8 @@ fn reword_for_output(error: Error, outputs: &[Output]) -> Error {
 fn run_job(
     spec: JobSpec,
     outputs: &[Output],
-    ui: Option<String>,
-    on_page: &dyn Fn(String),
+    (ui, on_page): (Option<String>, &dyn Fn(String)),
+    spell: fn(&str) -> String,
     observer: &Observer,
     progress: &Arc<Progress>,
     bar: &ProgressBar,
@@ -141,8 +143,10 @@ fn run_job(
     }
     let (early_stderr, early_observer) = (stderr.clone(), observer.clone());
     let notify_early = Notifier::new(move |notice| {
+        let mut notice = notice.clone();
+        notice.text = spell(&notice.text);
         early_observer.add_notice(&notice.text);
-        early_stderr.notify(notice);
+        early_stderr.notify(&notice);
     });
     monitor.notices().iter().for_each(|notice| notify_early.send(notice));
     let csv_for = |output: &Output| {

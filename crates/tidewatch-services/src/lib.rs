@@ -52,4 +52,4 @@ pub use s3::S3;
 pub use server::Server;
 pub use state::newest_checkpoint;
 pub use unique::{free_address, unique_name};
-pub use wait::eventually;
+pub use wait::{eventually, within_patience};

@@ -9,7 +9,7 @@ pub fn eventually(holds: impl FnMut() -> bool) {
 }
 
 /// Polls with a `pause` in between, and returns whether `holds` became true within two minutes.
-pub(crate) fn within_patience(pause: Duration, mut holds: impl FnMut() -> bool) -> bool {
+pub fn within_patience(pause: Duration, mut holds: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !holds() {
         if began.elapsed().as_secs() >= 120 {

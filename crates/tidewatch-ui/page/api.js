@@ -3,6 +3,7 @@
 const GIVE_UP_MS = 15000;
 /** A question is repeated only after this many times as long as its answer took. */
 const REST_FACTOR = 20;
+const LONGEST_REST_MS = 30000;
 
 /** An answer with a status other than 200. Its message is the server's sentence. */
 export class Refusal extends Error {
@@ -34,13 +35,6 @@ async function get(path, reviver) {
   return JSON.parse(text, reviver);
 }
 
-let lastOutageMs = -1;
-
-/** Notes that the job doesn't answer at all now, so that the wait isn't taken for the cost of a question. */
-export function noteOutage() {
-  lastOutageMs = performance.now();
-}
-
 /**
  * Repeats a question, with one request at a time, and none while the browser's tab is hidden.
  * Returns a function that asks at once, for when the question has changed. An answer to the earlier question is then dropped.
@@ -54,16 +48,23 @@ export function noteOutage() {
  * @param {(error: Error) => void} question.onError
  */
 export function poll({ path, pauseMs, isCheap, reviver, onAnswer, onError }) {
-  let [timer, isAsking, hasChanged] = [0, false, false];
+  let [timer, isAsking, hasChanged, lastTookMs] = [0, false, false, 0];
   async function ask() {
     clearTimeout(timer);
     hasChanged = isAsking;
     if (isAsking) return;
     const [asked, beganMs] = [document.hidden ? null : path(), performance.now()];
     isAsking = true;
-    const deliver = asked && await get(asked, reviver).then((answer) => () => onAnswer(answer), (error) => () => onError(error));
+    let isFailed = false;
+    const deliver = asked && await get(asked, reviver).then((answer) => () => onAnswer(answer), (error) => {
+      isFailed = true;
+      return () => onError(error);
+    });
     isAsking = false;
-    const restMs = isCheap || lastOutageMs > beganMs ? 0 : REST_FACTOR * (performance.now() - beganMs);
+    // One slow answer may be the network's or a frozen job's, so only two in a row show that the question is costly.
+    const tookMs = isFailed ? 0 : performance.now() - beganMs;
+    const restMs = isCheap ? 0 : Math.min(LONGEST_REST_MS, REST_FACTOR * Math.min(tookMs, lastTookMs));
+    lastTookMs = tookMs;
     timer = setTimeout(ask, hasChanged ? 0 : Math.max(pauseMs, restMs));
     if (deliver && !hasChanged) deliver();
   }

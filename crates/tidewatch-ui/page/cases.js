@@ -24,6 +24,8 @@ let query = { list: /** @type {ListName} */ ("overdue"), rule: "", search: "", c
 let shown = null;
 /** Why there is no list. */
 let refusal = "Reading the cases…";
+/** Whether the last request for a newer list failed. */
+let isStale = false;
 
 /** Whether the job is a monitor, which alone has cases. Null until the server has said. @type {boolean | null} */
 export let isMonitor = null;
@@ -76,7 +78,7 @@ export function showCases(status, rules) {
     `${LISTS[name].title} (${count(totalOf(name, query.rule))})`)));
   // An idle job takes no new checkpoint, and its status says until when the last one has held.
   const asOf = status.checkpoint?.number === checkpoint ? status.checkpoint.at : taken && Date.parse(taken);
-  show("taken", asOf ? `As of ${instant(asOf)}` : "");
+  show("taken", asOf ? `As of ${instant(asOf)}` : "", isStale && ". The job has not given a newer list.");
   ruleField.hidden = rules.length < 2;
   show("rule", html("option", { value: "" }, "All rules"), ...rules.map(({ name, label }) => html("option", { value: name }, label)));
 
@@ -111,12 +113,13 @@ export function watchCases(onChange) {
     onAnswer(answer) {
       // All the cases of a later page may have been closed.
       if (!answer.cases.length && query.cursors.length) return change({ cursors: query.cursors.slice(0, -1) });
-      [isMonitor, shown] = [true, { query, answer }];
+      [isMonitor, shown, isStale] = [true, { query, answer }, false];
       onChange();
     },
     onError(error) {
-      // The banner reports a job that is locked or doesn't answer.
-      if (!(error instanceof Refusal) || error.status === 401) return;
+      // A job that is locked, is busy or doesn't answer still has its cases, so the last list stays.
+      isStale = !(error instanceof Refusal) || [401, 503].includes(error.status);
+      if (isStale || !(error instanceof Refusal)) return onChange();
       [isMonitor, shown, refusal] = [error.status !== 404, null, error.message];
       if (error.status === 400 && (query.rule || query.search || query.cursors.length)) change({ rule: "", search: searchField.value = "" });
       onChange();

@@ -1,6 +1,5 @@
 // The pill and the banner that say whether the job is well. Green means that the figures are fresh and that nothing holds time back.
 
-import { noteOutage } from "./api.js";
 import { byId, prose, show } from "./dom.js";
 import { count, duration, timeOfDay } from "./words.js";
 
@@ -81,7 +80,6 @@ export function showLocked() {
 }
 
 export function showNoAnswer() {
-  noteOutage();
   const figures = latest.at ? ` These are its figures of ${timeOfDay(latest.at)}.` : "";
   showHealth("bad", "No answer", `The job doesn’t answer: it is frozen, has ended, or can’t be reached.${figures}`);
 }

@@ -130,7 +130,8 @@ function showRejects(status, rules) {
   const totals = rules?.map(({ label, rejected }) => ({ label, total: rejected }))
     ?? [{ label: "", total: sum(status.operators, (it) => it.counts.rejected_records) }];
   const summary = totalsInWords("rejected record", totals, notes.length, status);
-  show("rejects-total", summary);
+  const isShared = notes.length > 0 && totals.filter((it) => it.total > 0).length > 1;
+  show("rejects-total", summary, isShared && " A record that several rules have rejected is listed once.");
   showList("rejects", notes.map((note) => noteItem(note, rejection(note.text))),
     summary ? null : status.workers.length ? "No record has been rejected." : "The job has not started yet.");
 }

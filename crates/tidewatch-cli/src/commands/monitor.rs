@@ -98,7 +98,7 @@ pub fn plan(rule: Rule, common: CommonArgs) -> Result<JobPlan, Error> {
     let peers = job.cluster(None).map_err(|error| Error::Usage(error.to_string()))?;
     let state = job.state(&spec, peers, || default_state(&spec, &job, &output.destination, &options))?;
     spec.state = state.map(|state| StateSpec { output_kind: Some(output.kind()), ..state });
-    Ok(JobPlan { spec, outputs: vec![output], ui: job.ui })
+    Ok(JobPlan { spec, outputs: vec![output], ui: job.ui, spell: str::to_owned })
 }
 
 fn output(options: &OutputOptions, only: Option<Vec<Outcome>>, spec: &JobSpec) -> Result<Output, Error> {

@@ -88,7 +88,7 @@ impl JobFile {
         let state = job.state(&spec, peers, || Ok(self.default_state()))?;
         spec.state = state.map(|state| StateSpec { may_drop: flags.drop_unclaimed, ..state });
         spec.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
-        Ok(JobPlan { spec, outputs, ui: job.ui })
+        Ok(JobPlan { spec, outputs, ui: job.ui, spell: respell })
     }
 
     fn check_tables(&self, job: &JobOptions) -> Result<(), Error> {

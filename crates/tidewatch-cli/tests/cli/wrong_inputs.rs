@@ -78,3 +78,10 @@ fn text_that_holds_no_records_is_named() {
         Sandbox::new().with("in", content).run("run in").assert_stopped(2, "in is no job file");
     }
 }
+
+#[test]
+fn a_table_whose_header_begins_like_sql_is_read() {
+    let table = "SET ID;created;closed\na;2026-03-01 10:00;2026-03-01 11:10\nb;2026-03-01 10:00;\n";
+    let rule = "--key 'SET ID' --start-time created --end-time closed --within 1h --only timed_out";
+    assert_eq!(Sandbox::new().with("in", table).run(&format!("deadline in {rule}")).outcomes().len(), 2);
+}

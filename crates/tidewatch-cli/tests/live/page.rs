@@ -192,7 +192,9 @@ fn bad_lines_are_listed_once_each_and_those_left_out_are_counted() {
     let bad_lines = |numbers: Range<u32>| String::from_iter(numbers.map(|it| format!("bad line {it}!\n")));
     browser.sees("#rejects", "No record has been rejected.");
     append(&sandbox, "orders.jsonl", &bad_lines(0..8));
-    browser.sees("#rejects-total", "8 rejected records in unpaid, 8 rejected records in unshipped");
+    let totals =
+        browser.sees("#rejects-total", "8 rejected records in unpaid, 8 rejected records in unshipped");
+    assert!(totals.contains("is listed once"), "{totals}");
     let listed = browser.text("#rejects");
     assert!((0..8).all(|number| listed.matches(&format!("bad line {number}!")).count() == 1), "{listed}");
     append(&sandbox, "orders.jsonl", &bad_lines(8..100));
@@ -312,9 +314,9 @@ fn on_a_phone_everything_is_legible_and_rightly_named() {
     browser.press(&format!("wrong{}", Browser::ENTER));
     browser.sees("#unlock", "That token is wrong");
     browser.press(&format!("a-token-of-some-length{}", Browser::ENTER));
+    browser.sees("#rules", "1 unmatched");
     assert!(!browser.text("body").contains("That token is wrong"));
 
-    browser.sees("#rules", "1 unmatched");
     assert!(!browser.sees("#timeouts", "timed_out").contains("stray"));
     assert!(
         !browser.sees("#rejects", "orders.jsonl:3").contains('`')

@@ -80,16 +80,19 @@ fn is_bson(head: &[u8]) -> bool {
 
 /// Refuses the kinds of text that are given in place of records, and that would pass for a table.
 pub(super) fn check_is_not_document(head: &[u8]) -> Result<(), String> {
-    const SQL: [&str; 7] =
-        ["SET ", "CREATE TABLE ", "DROP TABLE ", "INSERT INTO ", "PRAGMA ", "/*!", "\\restrict "];
+    const SQL: [&str; 6] = ["CREATE TABLE ", "DROP TABLE ", "INSERT INTO ", "PRAGMA ", "/*!", "\\restrict "];
     let text = String::from_utf8_lossy(&head[..head.len().min(SAMPLED_BYTES)]);
     let lines = || text.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with("--"));
     let first = lines().next().unwrap_or_default();
+    // A table's header may begin with this word too, as in `SET ID;created;closed`.
+    let is_setting = first.starts_with("SET ") && first.find(';') == Some(first.len() - 1);
     let cause = match () {
         () if first.starts_with("version https://git-lfs.") => {
             "it is a Git LFS pointer, and not the file itself: fetch that with `git lfs pull`"
         }
-        () if SQL.iter().any(|it| first.starts_with(it)) && lines().any(|it| it.ends_with(';')) => {
+        () if is_setting
+            || SQL.iter().any(|it| first.starts_with(it)) && lines().any(|it| it.ends_with(';')) =>
+        {
             "it is an SQL dump, which can't be read: export the table as CSV"
         }
         () if lines().any(|it| it.starts_with("[source.") && it.ends_with(']')) => {

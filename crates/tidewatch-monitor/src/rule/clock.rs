@@ -80,7 +80,7 @@ impl EndTracker {
         (rule, is_in_cluster): (&str, bool),
         notify: Notifier,
     ) -> Self {
-        let option = if rule.is_empty() { "--end".to_owned() } else { format!("the end of {rule}") };
+        let option = if rule.is_empty() { "--end".to_owned() } else { format!("the `end` of rule {rule}") };
         let record = if is_in_cluster { "a record that this process has seen" } else { "a record" };
         let warning = format!(
             "A case has timed out, and {option} has never matched {record}: check it before you act on timeouts."

@@ -6,16 +6,12 @@ use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pty_process::blocking::Pty;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::running::pause_ms;
 use crate::support::{BINARY, Sandbox};
-
-/// Only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A shell that has `tidewatch` on its path, and stops at the first command that fails.
 pub fn shell(sandbox: &Sandbox, script: &str) -> Command {
@@ -29,15 +25,8 @@ pub fn shell(sandbox: &Sandbox, script: &str) -> Command {
 }
 
 /// Whether `holds` comes true in time.
-pub fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
-    let began = Instant::now();
-    while !holds() {
-        if began.elapsed() > PATIENCE {
-            return false;
-        }
-        pause_ms(50);
-    }
-    true
+pub fn comes_true(holds: impl FnMut() -> bool) -> bool {
+    tidewatch_services::within_patience(Duration::from_millis(50), holds)
 }
 
 /// Where standard error goes.
