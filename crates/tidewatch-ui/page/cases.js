@@ -82,6 +82,11 @@ export function showCases(status, rules) {
   ruleField.hidden = rules.length < 2;
   show("rule", html("option", { value: "" }, "All rules"), ...rules.map(({ name, label }) => html("option", { value: name }, label)));
 
+  // Rows must never stand under another list's name, however long the job takes to answer.
+  if (list !== query.list || rule !== query.rule) {
+    byId("pager").hidden = true;
+    return show("rows", empty("Reading the cases…"));
+  }
   const head = ["Key", ...(rules.length > 1 ? ["Rule"] : []), "Status", "Deadline", "Record"].map((text) => html("th", { scope: "col" }, text));
   show("rows", cases.length ? html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...cases.map((it) => row(it, rules))))
     : empty(search ? "Nothing in this list matches the search." : LISTS[list].ifEmpty));

@@ -27,6 +27,8 @@ const STALE_MS = 4000;
 let latest = { at: 0, cameMs: performance.now() };
 /** Since when the page has been waiting for a newer status, or null if none is to be expected. @type {number | null} */
 let waitingSinceMs = performance.now();
+/** Whether the job has inputs, and none is live, so that it ends by itself. */
+let endsByItself = false;
 
 /** The time by the job's wall clock, which the browser's may differ from. */
 export const jobClock = () => (latest.at ? latest.at + performance.now() - latest.cameMs : Date.now());
@@ -68,6 +70,8 @@ export function showStatus(status) {
   // Before its workers run and after they end, a job may leave its status as it is.
   if (status.phase.name !== "running" || status.at !== latest.at) waitingSinceMs = performance.now();
   if (status.at !== latest.at) latest = { at: status.at, cameMs: performance.now() };
+  const partitions = status.operators.flatMap((it) => it.partitions);
+  endsByItself = partitions.length > 0 && !partitions.some((it) => it.is_live);
   if (isStale()) return;
   const [tone, text] = PHASES[status.phase.name];
   const why = status.phase.error ?? (status.phase.name === "starting" ? status.notices[0]?.text : null) ?? "";
@@ -81,6 +85,7 @@ export function showLocked() {
 
 export function showNoAnswer() {
   const figures = latest.at ? ` These are its figures of ${timeOfDay(latest.at)}.` : "";
+  if (endsByItself) return showHealth("warn", "No answer", `The job has probably come to the end of its input, so these totals may not be its last.${figures}`);
   showHealth("bad", "No answer", `The job doesn’t answer: it is frozen, has ended, or can’t be reached.${figures}`);
 }
 

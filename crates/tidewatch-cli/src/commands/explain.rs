@@ -7,6 +7,7 @@ use tidewatch_monitor::{Error, RuleGlossary};
 
 use super::ui_client;
 use crate::exit::Exit;
+use crate::job_file::state_folder_of;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("job").required(true))]
@@ -14,6 +15,9 @@ pub struct Args {
     /// The key. For a library job's tuple or struct, its JSON as `inspect` shows it
     #[arg(allow_negative_numbers = true)]
     key: String,
+    /// A job file, whose state is read
+    #[arg(group = "job")]
+    file: Option<PathBuf>,
     /// The job's state folder or s3:// address, whether it is running or not
     #[arg(long, value_name = "DIR", group = "job")]
     state: Option<PathBuf>,
@@ -25,8 +29,8 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(Args { key, state, ui, json }: Args) -> Result<Exit, Error> {
-    let explanation = match (state, ui) {
+pub fn run(Args { key, file, state, ui, json }: Args) -> Result<Exit, Error> {
+    let explanation = match (file.map(state_folder_of).transpose()?.or(state), ui) {
         (Some(folder), _) => observe::explain(folder, &key, &RuleGlossary)?,
         (_, address) => ui_client::get(&address.unwrap_or_default(), "explain", &[("key", key)])?,
     };

@@ -13,7 +13,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-pub use plan::RunFlags;
+pub use plan::{RunFlags, state_folder_of};
 pub use spelling::respell;
 use tidewatch_monitor::{Error, JobOptions};
 use toml::de::DeTable;

@@ -26,6 +26,15 @@ pub struct RunFlags {
     job: JobOptions,
 }
 
+/// Where the job in this file keeps its state, which needs none of the job's secrets. A folder is taken for the state itself.
+pub fn state_folder_of(path: PathBuf) -> Result<PathBuf, Error> {
+    if path.is_dir() {
+        return Ok(path);
+    }
+    let file = JobFile::read(&path)?;
+    Ok(file.parse()?.state.unwrap_or_else(|| file.default_state()))
+}
+
 impl JobFile {
     /// The plan for `tidewatch run`. `matches`, from which `flags` were parsed, override the file's settings.
     pub fn plan(&self, flags: &RunFlags, matches: &ArgMatches) -> Result<JobPlan, Error> {
@@ -39,11 +48,6 @@ impl JobFile {
         let job = self.parse()?;
         let job = JobOptions { index: job.peers.as_ref().map(|_| 0), ..job };
         self.lower(job, &RunFlags::default(), Some(&Secret::new("nothing is encrypted with this")))
-    }
-
-    /// Where the job keeps its state. It needs none of the job's secrets.
-    pub fn state_folder(&self) -> Result<PathBuf, Error> {
-        Ok(self.parse()?.state.unwrap_or_else(|| self.default_state()))
     }
 
     fn default_state(&self) -> PathBuf {

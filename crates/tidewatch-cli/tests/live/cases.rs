@@ -145,6 +145,7 @@ fn each_rules_cases_are_listed_and_filtered_alike_from_a_file_a_folder_and_a_pag
 
     job.signal(Signal::KILL);
     job.child.wait().unwrap();
+    says(&sandbox, "explain refund job.toml", &["Its end came 10m late"]);
     let stopped = sandbox.run("cases job.toml");
     assert_eq!(rows(&stopped), current);
     assert!(stopped.stderr.contains("The job is not running"), "{}", stopped.stderr);

@@ -273,7 +273,10 @@ fn no_panel_freezes_and_a_job_in_trouble_is_not_called_running() {
     job.signal(Signal::STOP);
     browser.sees("#phase", "No answer");
     browser.sees("#trouble", "These are its figures of ");
+    browser.click("#kinds [data-list=open]");
+    browser.sees("#rows", "Reading the cases");
     job.signal(Signal::CONT);
+    browser.sees("#rows", "open-01");
     browser.sees("#phase", "Running");
 
     std::fs::remove_file(sandbox.path("orders.jsonl")).unwrap();

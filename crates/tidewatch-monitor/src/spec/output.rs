@@ -113,6 +113,8 @@ impl Style {
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "clap would print them in --help")]
 pub enum OutputFormat {
+    #[value(alias = "jsonl")]
+    #[serde(alias = "jsonl")]
     Json,
     Csv,
 }

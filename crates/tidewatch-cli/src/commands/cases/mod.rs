@@ -11,7 +11,7 @@ use tidewatch_monitor::{CaseFilter, CaseList, CasePage, CaseQuery, Error, RuleCa
 use self::rows::{Format, RowWriter};
 use super::ui_client;
 use crate::exit::{Exit, io_error};
-use crate::job_file::JobFile;
+use crate::job_file::state_folder_of;
 
 /// The first page is small so that it comes at once. Each page costs a pass over all the keys, so later ones are large.
 const FIRST_PAGE: usize = 10_000;
@@ -63,10 +63,7 @@ impl Job {
 }
 
 pub fn run(Args { file, state, ui, filter, limit, format }: Args) -> Result<Exit, Error> {
-    let job = match (file.or(state.clone()), ui) {
-        (Some(file), _) if state.is_none() && !file.is_dir() => {
-            Job::in_folder(JobFile::read(&file)?.state_folder()?)?
-        }
+    let job = match (file.map(state_folder_of).transpose()?.or(state), ui) {
         (Some(folder), _) => Job::in_folder(folder)?,
         (None, address) => Job::Served(address.unwrap_or_default()),
     };
@@ -111,7 +108,7 @@ fn closing_lines(job: &Job, page: &CasePage, filter: &CaseFilter) -> Vec<String>
 fn counts(RuleCases { rule, open, paused, silent, timed_out, overdue, .. }: &RuleCases) -> String {
     let held_back = overdue.saturating_sub(silent + timed_out);
     let past = if held_back > 0 {
-        format!(" ({held_back} past the deadline, while time is held back)")
+        format!(" ({held_back} past the deadline, and not decided yet)")
     } else {
         String::new()
     };
