@@ -94,7 +94,7 @@ fn a_job_file_s_conditions_may_change_and_a_finite_job_s_may_not() {
     append(&sandbox, &[event("waiting", "voucher", now_ms())]);
     let mut job = Running::start(&sandbox, "run job.toml");
     assert!(job.await_lines(1)[0].starts_with("completed waiting"));
-    assert!(job.notices().contains("--end of unpaid/shop has changed"), "{}", job.notices());
+    assert!(job.notices().contains("`end` of unpaid/shop has changed"), "{}", job.notices());
 
     let finite = |end| {
         format!("deadline log --key id --time at --start type=create --end type={end} --within 1h --state s")
