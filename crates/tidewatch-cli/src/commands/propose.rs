@@ -21,7 +21,12 @@ pub fn run(source: &SourceOptions, rule_kind: RuleKind) -> Result<Exit, Error> {
     const UNDECIDED: &str = "No rule was given, so nothing was decided.";
     let given = Given(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect());
     let profile = profile(source, rule_kind)?;
-    let guess = |sentence| if given.has("--within") { "" } else { sentence };
+    let has_own_deadlines = match &profile.proposal {
+        Proposal::Clear(rule) => rule.has_own_deadlines,
+        Proposal::Unsure { choices, .. } => choices.iter().all(|it| it.has_own_deadlines),
+        Proposal::Nothing(_) => false,
+    };
+    let guess = |sentence| if given.has("--within") || has_own_deadlines { "" } else { sentence };
     let mut paragraphs =
         Vec::from_iter([fields(&profile)].into_iter().chain(profile.reading.clone().map(|it| vec![it])));
     match &profile.proposal {

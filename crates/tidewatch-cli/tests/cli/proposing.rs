@@ -444,6 +444,130 @@ fn the_options_that_were_given_still_hold() {
     assert!(proposed("deadline --hours 09:00-17:00", deliveries).ends_with("--within 72h"));
 }
 
+/// The summary of a run with these options.
+fn summary(input: &str, options: &str) -> String {
+    Sandbox::new().with("in", input).run(&format!("deadline in {options}")).stderr
+}
+
+#[test]
+fn an_end_word_in_a_message_that_is_no_end_raises_a_doubt_and_ends_nothing() {
+    for (start, end, instead) in [
+        ("started (last run finished ok)", "finished", "is slow"),
+        ("started", "finished, having started on time", "is slow"),
+        ("started", "finished", "not finished"),
+        ("started", "finished", "hasn't yet finished"),
+    ] {
+        let log = rows("", 40, |it| {
+            let then = if it % 8 == 0 { instead } else { end };
+            format!("{} INFO job {it} {start}\n{} INFO job {it} {then}", at(it * 9), at(it * 9 + 4))
+        });
+        let options = choices("deadline", &log, "also comes in messages that seem to mean something else");
+        let said = summary(&log, &options[0]);
+        assert!(said.contains("35 completed") && said.contains("5 timed"), "{options:?}: {said}");
+        assert!(!said.contains("duplicate"), "{options:?}: {said}");
+    }
+}
+
+#[test]
+fn an_end_word_may_hide_in_the_rest_of_a_long_message() {
+    let log = rows("", 40, |it| {
+        format!(
+            "{} job {it} started {} finished\n{} job {it} finished",
+            at(it * 9),
+            "x".repeat(300),
+            at(it * 9 + 4)
+        )
+    });
+    assert!(!choices("deadline", log, "some messages are long").is_empty());
+}
+
+#[test]
+fn a_status_that_denies_the_end_is_no_end() {
+    let log = rows("id,state,at", 30, |it| {
+        let last = if it % 4 == 0 { "not completed" } else { "completed" };
+        format!("{it},created,{}\n{it},{last},{}", at(it), at(it + 4))
+    });
+    assert!(proposed("deadline", log).contains("--end state=completed "));
+}
+
+#[test]
+fn a_later_time_that_some_cases_lack_forces_a_choice() {
+    let samples = |end: &str, last: &str| {
+        rows(&format!("id,Ordered,Drawn,Packed,{end},{last}"), 40, |it| {
+            let steps = [0, 3, 6, 20].map(|after| at(it * 9 + after)).join(",");
+            format!("s{it},{steps},{}", mostly(it, it * 9 + 50))
+        })
+    };
+    for (end, last) in [("Received", "Verified"), ("Completed", "Closed"), ("Completed", "Exported")] {
+        let why = format!("`{last}` comes after `{end}`, and is empty in 8 cases");
+        assert_eq!(
+            choices("deadline", samples(end, last), &why)[..2],
+            [(end, "20m"), (last, "1h")].map(|(end, limit)| format!(
+                "--key id --start-time Ordered --end-time {end} --within {limit}"
+            ))
+        );
+    }
+    assert!(proposed("deadline", samples("Received", "Updated")).contains("--end-time Received "));
+}
+
+#[test]
+fn an_array_whose_name_cannot_be_typed_is_left_out() {
+    for array in [r#""a\u001bb":[ITEMS]"#, r#""batch":[{"a\nb":[ITEMS]}]"#] {
+        let array = array.replace("ITEMS", r#"{"sensor":"a"},{"sensor":"b"}"#);
+        let readings = rows("", 20, |it| format!(r#"{{"at":"{}",{array}}}"#, at(it * 5)));
+        assert_eq!(proposed("silence", readings), "--time at --within 15m");
+    }
+}
+
+#[test]
+fn beside_due_dates_the_limit_is_only_a_fallback() {
+    for lacking in [0, 3] {
+        let tickets = rows("id,created,resolved,due", 30, |it| {
+            let due = if it < lacking { String::new() } else { at(it + 60) };
+            format!("{it},{},{},{due}", at(it), mostly(it, it + 50))
+        });
+        let (said, _) = answer("deadline", tickets);
+        assert!(said.contains("--within is only a fallback"), "{said}");
+        assert_eq!(said.contains("is a guess"), lacking > 0, "{said}");
+    }
+}
+
+#[test]
+fn cancels_that_come_after_the_limit_are_pointed_out() {
+    let events = |wait: u64| {
+        rows("id,state,at", 40, |it| {
+            let (last, after) = if it % 5 == 4 { ("cancelled", wait) } else { ("paid", 4) };
+            format!("{it},created,{}\n{it},{last},{}", at(it), at(it + after))
+        })
+    };
+    let table = rows("id,created,paid,cancelled", 40, |it| {
+        let cancelled = if it % 5 == 4 { at(it + 30) } else { String::new() };
+        format!("{it},{},{},{cancelled}", at(it), mostly(it, it + 2))
+    });
+    for input in [events(30), table] {
+        let (said, options) = answer("deadline", &input);
+        assert!(said.contains("8 of 8 cancelled cases would time out first"), "{said}");
+        assert!(said.contains("give a limit of 30"), "{said}");
+        let longer = summary(&input, &options[0].replace("--within 5m", "--within 30m"));
+        assert!(longer.contains("8 cancel") && !longer.contains("unmatched"), "{longer}");
+    }
+    assert!(!answer("deadline", events(3)).0.contains("would time out first"));
+}
+
+#[test]
+fn the_pattern_that_is_shown_for_an_id_inside_a_message_works() {
+    let log = rows("timestamp,message", 30, |it| {
+        format!("{},START id: a{it}\n{},END id: a{it}", at(it * 9), at(it * 9 + 4))
+    });
+    let (said, _) = answer("deadline", &log);
+    assert!(said.contains("no field was found that identifies a case"), "{said}");
+    let pattern = said.split_once("that is --pattern ").unwrap().1.split_once(". If").unwrap().0;
+    assert_eq!(
+        proposed(&format!("deadline --pattern {pattern}"), log),
+        "--key id --time at --start event=START --end event=END --within 5m"
+    );
+}
+
 #[test]
 fn completions_know_the_options() {
     for shell in ["bash", "zsh", "fish"] {

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use tidewatch_formats::json_fields;
 use tidewatch_formats::text::Caseless;
 
-use super::column::Column;
+use super::column::{Column, can_be_typed};
 
 type Field = (String, String);
 
@@ -17,7 +17,7 @@ pub(super) fn paths(columns: &[Column], rows: usize) -> Vec<&str> {
     let rows_of = |column: &Column| {
         column.values.iter().filter(|it| holds_objects(&it.0)).map(|it| it.1).sum::<usize>()
     };
-    let mut arrays = Vec::from_iter(columns.iter().filter(|it| rows_of(it) * 2 >= rows));
+    let mut arrays = Vec::from_iter(columns.iter().filter(|it| can_be_typed(it) && rows_of(it) * 2 >= rows));
     arrays.sort_by_key(|it| Reverse(rows_of(it)));
     arrays.into_iter().map(|it| it.name.as_str()).collect()
 }

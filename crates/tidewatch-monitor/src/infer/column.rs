@@ -135,7 +135,12 @@ impl Column {
             && !self.words.has(names::TIME)
             && !matches!(
                 self.words.role(),
-                Role::Start(1.0) | Role::End(1.0 | 0.68) | Role::Due | Role::Cancel | Role::Other
+                Role::CLEAR_START
+                    | Role::CLEAR_END
+                    | Role::LIKELY_END
+                    | Role::Due
+                    | Role::Cancel
+                    | Role::Other
             )
     }
 
@@ -172,6 +177,17 @@ impl Column {
         let later = self.times.iter().zip(&self.values).filter(|(time, _)| **time > Some(limit));
         share(later.map(|(_, (_, rows))| rows).sum(), self.filled())
     }
+}
+
+/// Whether the field's name survives being shown on a terminal and copied from there.
+pub(super) fn can_be_typed(column: &Column) -> bool {
+    !column.name.trim().is_empty()
+        && !column.name.contains(is_unprintable)
+        && column.name.matches('.').count() <= 12
+}
+
+pub(super) fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Whether the text begins as a JSON array or object does. `[INFO] started` does not.

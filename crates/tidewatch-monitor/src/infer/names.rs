@@ -28,6 +28,7 @@ pub(super) const FLAG: &str = "type kind status state quality flag level severit
 pub(super) const QUALIFIER: &str = "is has status type quality error profile";
 /// Things that count their own cases.
 pub(super) const SCOPE: &str = "tenant shop store org organization company project repo repository host 店铺";
+pub(super) const LOG_MESSAGE: &str = "msg message log text";
 pub(super) const CART: &str = "cart basket addtocart 加购 购物车";
 pub(super) const PURCHASE: &str = "purchase purchased buy order transaction 购买 下单";
 pub(super) const FIRST_REPLY: &str = "first fr response respond* reply 响应";
@@ -43,6 +44,10 @@ pub(super) const HANDOVER: &str = "pay paid payment deliver* ship* fulfil* 支�
 /// The start of the work itself, and its end. They belong together, even if the case was created earlier.
 pub(super) const WORK: &str = "start* begin* began launch* pickup end ended finish* stop* dropoff 开始 结束";
 
+/// The time of a record's last change.
+pub(super) const CHANGE: &str = "update* modif* chang* edit* last geändert actualiz* atualiz* 更新 修改";
+pub(super) const NEGATION: &str = "not no never cannot unable without nicht kein keine pas non não";
+
 /// What a time field or a type of event stands for. A weight, up to 1, says how surely.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
@@ -57,10 +62,19 @@ pub(super) enum Role {
     Unknown,
 }
 
+impl Role {
+    /// A word that can only be a start, such as `created`.
+    pub(super) const CLEAR_START: Self = Self::Start(1.0);
+    /// A word that can only be an end, such as `finished`.
+    pub(super) const CLEAR_END: Self = Self::End(1.0);
+    /// A word such as `shipped`, which is an end unless the input has a clearer one.
+    pub(super) const LIKELY_END: Self = Self::End(0.68);
+}
+
 /// The first group with a word in the name decides. Within a group, the word that comes last in the name does. So
 /// `payment_failed` is a failure, `payment_created` a start and `order_paid` an end.
 const ROLES: [&[(Role, &str)]; 7] = [
-    &[(Role::Other, "update* modif* chang* edit* last geändert actualiz* atualiz* 更新 修改")],
+    &[(Role::Other, CHANGE)],
     &[(
         Role::Due,
         "due deadline promis* estimat* expect* sched schedule scheduled planned target required sla eta expir* limit until timeout \
@@ -78,20 +92,20 @@ const ROLES: [&[(Role, &str)]; 7] = [
     &[(Role::Start(0.8), "pending awaiting waiting unpaid 待 未")],
     &[
         (
-            Role::Start(1.0),
+            Role::CLEAR_START,
             "new creat* start* open opened begin* began placed ordered purchased submit* submission requested \
              reported raised queued enqueued launch* pickup depart* admit* admission checkin issued booked filed \
              initiated triggered firing erstellt* angelegt créé* création cread* criad* criação apertura abertura \
              inicio início début 创建 下单 开始 提交 申请 受理 新建 作成 開始",
         ),
         (
-            Role::End(1.0),
+            Role::CLEAR_END,
             "end ended pay paid complet* done finish* success* succeed* delivered fulfil* resolv* resolution solve* \
              stop* dropoff disch* settled bezahlt geliefert erledigt abgeschlossen ende livré* payé* résolu* \
              terminé* fin fim entregad* entregue pagad* pago resuelt* 支付 付款 完成 结束 签收 收货 送达 解决 办结 成功 完了 終了",
         ),
         (
-            Role::End(0.68),
+            Role::LIKELY_END,
             "close* closure merged ship shipped dispatched arriv* returned cleared answered replied responded \
              geschlossen fermé* clôture* cierre cerrad* fechamento 关闭 发货 回复",
         ),
@@ -165,6 +179,13 @@ impl Words {
         self.last_place(list) > self.last_place(other)
     }
 
+    /// Whether it says that an end has not come, as `not delivered` does and `delivered, no signature` does not.
+    pub(super) fn denies_an_end(&self) -> bool {
+        let is_end = |words: &Self| matches!(words.role(), Role::End(_));
+        let before = |(at, _)| Self(self.0[..at].to_vec(), OnceCell::new());
+        is_end(self) && self.last_place(NEGATION).map(before).is_some_and(|it| !is_end(&it))
+    }
+
     /// For a deadline, the step that it is for.
     pub(super) fn role_beside_due(&self) -> Role {
         self.role_among(&ROLES[2..])
@@ -215,17 +236,17 @@ mod tests {
     #[test]
     fn the_most_telling_word_gives_the_role() {
         for (name, role) in [
-            ("order_paid", Role::End(1.0)),
-            ("payment_intent.created", Role::Start(1.0)),
+            ("order_paid", Role::CLEAR_END),
+            ("payment_intent.created", Role::CLEAR_START),
             ("payment_failed", Role::Failure),
             ("Resolution Action Updated Date", Role::Other),
             ("lastupdate", Role::Other),
             ("order_estimated_delivery_date", Role::Due),
             ("duedate", Role::Due),
             ("last_scheduled_at", Role::Other),
-            ("DATECLOSED", Role::End(0.68)),
-            ("Drop Off Time", Role::End(1.0)),
-            ("订单付款时间", Role::End(1.0)),
+            ("DATECLOSED", Role::LIKELY_END),
+            ("Drop Off Time", Role::CLEAR_END),
+            ("订单付款时间", Role::CLEAR_END),
             ("待支付", Role::Start(0.8)),
             ("endpoint", Role::Unknown),
         ] {

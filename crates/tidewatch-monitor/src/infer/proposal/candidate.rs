@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidewatch::observe::count_in_words;
+use tidewatch::observe::{count_in_words, duration_in_words};
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::DateOrder;
 
@@ -22,6 +22,8 @@ pub struct Candidate {
     pub options: Vec<(&'static str, Option<String>)>,
     /// The value for `--within`.
     pub within: Duration,
+    /// Whether `--due` gives every sampled case its deadline, so that `--within` decides nothing.
+    pub has_own_deadlines: bool,
     /// What the rule watches, and its result on the sample, as a sentence with no full stop.
     pub result: String,
     /// Sentences on what the user should know before running it.
@@ -37,6 +39,8 @@ pub struct Candidate {
     skips_words_in: Vec<String>,
     /// What ends a case. Empty for `silence`.
     pub(super) end: String,
+    /// A time field that follows its end, and the number of its completed cases that have no time there.
+    pub(super) later_step: Option<(String, usize)>,
     key: String,
     /// How many cases or gaps it measured, and their total length. Two rules that agree in these are one rule, spelled twice.
     measured: (usize, Duration),
@@ -106,6 +110,11 @@ impl Candidate {
         if self.is_sound() { self.score } else { self.score / 2.0 }
     }
 
+    /// Raises the score until the rank is at least this.
+    pub(super) fn raise_to(&mut self, rank: f64) {
+        self.score = self.score.max(if self.is_sound() { rank } else { rank * 2.0 });
+    }
+
     pub(in crate::infer) fn set_date_order(&mut self, order: DateOrder, is_guess: bool) {
         // The usual spellings still work beside a format, and take their order from it.
         let (format, first) = match order {
@@ -119,6 +128,20 @@ impl Candidate {
             self.result += &format!(", if dates have the {first} first");
             self.score *= if self.is_sound() { 1.0 } else { 0.5 };
             self.doubt = Some("no date shows the order of day, month and year".to_owned());
+        }
+    }
+
+    /// Warns if the limit, which comes from the completed cases, would pass before most of the cancels come.
+    pub(super) fn note_late_cancels(&mut self, cancelled_after: &[Duration]) {
+        let late = cancelled_after.iter().filter(|&&it| it > self.within).count();
+        if late * 2 > cancelled_after.len() {
+            self.notes.push(format!(
+                "With a limit of {}, {late} of {} would time out first, and the cancel would be `unmatched`. \
+                 To wait for the cancels, give a limit of {}.",
+                duration_in_words(self.within),
+                count_in_words(cancelled_after.len() as u64, "cancelled case"),
+                duration_in_words(round_up(cancelled_after.iter().copied().max()))
+            ));
         }
     }
 

@@ -97,6 +97,8 @@ struct Trial {
     cases: usize,
     /// The rows of each completed case's start and end.
     completed: Vec<(usize, usize)>,
+    /// How long each cancelled case had been open.
+    cancelled_after: Vec<Duration>,
     /// Starts of a case that is open.
     duplicates: usize,
     /// Ends with no open case, of keys that have a start.
@@ -150,7 +152,7 @@ impl<'a> EventLog<'a> {
             _ => 0.0,
         };
         let TypeCounts { keys, first, .. } = self.counts[kind];
-        let starts = if named == 1.0 { first.max(keys.div_ceil(3)) } else { first };
+        let starts = if self.role(kind) == Role::CLEAR_START { first.max(keys.div_ceil(3)) } else { first };
         named * share(starts, self.histories.len()).sqrt()
     }
 
@@ -264,7 +266,10 @@ impl<'a> EventLog<'a> {
                             Some(start) => trial.completed.push((start, end)),
                             None => trial.unmatched += 1,
                         },
-                        (true, _, None) if cancel.is_some() => open = None,
+                        (true, _, None) if cancel.is_some() => {
+                            let began = open.take().and_then(|row| self.time.time_in(row));
+                            trial.cancelled_after.extend(began.map(|it| instant[0].time.since(it)));
+                        }
                         _ => {}
                     }
                 }
@@ -276,7 +281,7 @@ impl<'a> EventLog<'a> {
     /// The field in which an end's time follows its start, and how long each case took. An end's record may repeat when
     /// its case began, and have its own time in another field.
     fn end_time(&self, trial: &Trial) -> Option<(&'a Column, Vec<Duration>)> {
-        let own = self.fields.times.iter().copied().filter(|it| matches!(it.words.role(), Role::End(1.0)));
+        let own = self.fields.times.iter().copied().filter(|it| matches!(it.words.role(), Role::CLEAR_END));
         let mut tried = [self.time].into_iter().chain(own).map(|column| {
             let took =
                 |&(start, end): &(usize, usize)| Some(column.time_in(end)?.since(self.time.time_in(start)?));
@@ -319,6 +324,7 @@ impl<'a> EventLog<'a> {
         }
         if !conditions.cancels.is_empty() {
             rule.add("--cancel", column, self.types.condition(&conditions.cancels));
+            rule.note_late_cancels(&trial.cancelled_after);
         }
         // One start that was sent again, long after, is a duplicate and no new case.
         let repeats =
@@ -340,6 +346,9 @@ impl<'a> EventLog<'a> {
         let (key, starts, ends) = (quote(&self.key.name()), quote(&starts), quote(&ends));
         let is_evident =
             completed >= 10 && order >= 0.97 && duplicates <= 0.1 && started >= 0.8 && ended >= 0.5;
+        rule.doubt = [&conditions.ends, &conditions.starts, &conditions.cancels]
+            .iter()
+            .find_map(|it| self.types.doubt(it));
         rule.doubt_if(order < if starts_often { 0.75 } else { 0.9 }, || {
             format!("{ends} often comes with no {starts} before it")
         });

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tidewatch::EventTime;
 
-use crate::infer::column::{Column, Shape};
+use crate::infer::column::{Column, Shape, can_be_typed};
 use crate::infer::columns::ColumnSample;
 use crate::infer::names::{self, Role};
 use crate::infer::text_logs::MESSAGE;
@@ -108,17 +108,6 @@ impl<'a> Fields<'a> {
         histories.iter_mut().for_each(|it| it.sort_unstable());
         histories
     }
-}
-
-/// Whether the field's name survives being shown on a terminal and copied from there.
-pub(super) fn can_be_typed(column: &Column) -> bool {
-    !column.name.trim().is_empty()
-        && !column.name.contains(is_unprintable)
-        && column.name.matches('.').count() <= 12
-}
-
-pub(super) fn is_unprintable(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A field, or several, whose values may tell cases or senders apart.

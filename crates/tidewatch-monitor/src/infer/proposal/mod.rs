@@ -11,6 +11,7 @@ mod fields;
 mod senders;
 mod table;
 
+use tidewatch::observe::count_in_words;
 use tidewatch_formats::text::quote;
 use tidewatch_formats::time::{TimeParser, compact_date_hint};
 
@@ -26,6 +27,8 @@ const MOST_CHOICES: usize = 3;
 const RIVAL: f64 = 0.72;
 /// One with this share is still worth showing among the choices.
 const CHOICE: f64 = 0.2;
+const ID_IN_MESSAGE: &str = " If the id is inside a message, take it out with --pattern and ask again. For lines such as \
+    `2026-03-01T10:00:00Z,START id: a7`, that is --pattern '^(?P<at>[^,]+),(?P<event>\\w+) id: (?P<id>\\S+)'.";
 
 /// Which monitor the options are for.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +90,13 @@ impl Proposal {
         let why = match &choices[..] {
             [] => return Self::Nothing(what_lacks(sample, rule_kind)),
             [Candidate { doubt: Some(doubt), .. }, ..] => doubt.clone(),
+
+            [Candidate { later_step: Some((step, lacking)), end, .. }, ..] => format!(
+                "{} comes after {}, and is empty in {} with that end",
+                quote(step),
+                quote(end),
+                count_in_words(*lacking as u64, "case")
+            ),
             [first, second, ..] if second.rank() >= best * RIVAL => first.difference_from(second).to_owned(),
             _ => return Self::Clear(Box::new(choices.swap_remove(0))),
         };
@@ -96,7 +106,7 @@ impl Proposal {
 
 /// What is wrong with a field that has the name of a time.
 fn unread_time(column: &Column) -> Option<String> {
-    let is_named = column.words.has(names::TIME) || column.words.role() == Role::Start(1.0);
+    let is_named = column.words.has(names::TIME) || column.words.role() == Role::CLEAR_START;
     let (example, _) =
         column.values.iter().find(|it| is_named && it.0.contains(|it: char| it.is_ascii_digit()))?;
     let parser = TimeParser::new(None, None).ok()?;
@@ -135,8 +145,12 @@ fn what_lacks(sample: &ColumnSample, rule_kind: RuleKind) -> String {
             let changes = other
                 .map(|it| format!(" A time such as {} doesn't say that a case has ended.", quote(&it.name)))
                 .unwrap_or_default();
+            let has_messages =
+                fields.labels.iter().any(|it| it.shape == Shape::Prose || it.words.has(names::LOG_MESSAGE));
+            let inside = if has_messages { ID_IN_MESSAGE } else { "" };
             format!(
-                "no key has one type of event followed by another, and no time field is an end that follows a start.{changes} \
+                "no field was found that identifies a case and has a start and an end among its events, \
+                 and no time field is an end that follows a start.{changes}{inside} \
                  If the records should keep coming, try `tidewatch silence`"
             )
         }

@@ -8,8 +8,8 @@ use tidewatch_formats::text::quote;
 use tidewatch_formats::time::is_placeholder;
 
 use super::candidate::{Candidate, percentile};
-use super::fields::{Fields, Key, can_be_typed};
-use crate::infer::column::{Column, share};
+use super::fields::{Fields, Key};
+use crate::infer::column::{Column, can_be_typed, share};
 use crate::infer::names::{self, Role};
 
 const MOST_STARTS: usize = 4;
@@ -21,10 +21,21 @@ const TELLING: f64 = 0.6;
 pub(super) fn candidates(fields: &Fields) -> Vec<Candidate> {
     let (keys, mut candidates) = (fields.case_keys(), Vec::<Candidate>::new());
     let ends = likeliest(fields.times.iter().copied(), end_weight, MOST_ENDS);
+    // Whatever its name, a time that most cases reach and some don't may be the step that matters.
+    let is_step = |it: &&Column| {
+        !matches!(it.words.role(), Role::Due | Role::Cancel)
+            && !it.words.has(names::CHANGE)
+            && (fields.sample.rows / 2..fields.sample.rows).contains(&it.filled())
+            && !ends.iter().any(|end| end.name == it.name)
+    };
+    let steps = Vec::from_iter(fields.times.iter().copied().filter(is_step).take(MOST_ENDS));
     for start in likeliest(fields.times.iter().copied(), start_weight, MOST_STARTS) {
         for cases in groupings(fields, &keys, start) {
-            let trials =
-                ends.iter().filter(|end| end.name != start.name).filter_map(|end| cases.try_end(end));
+            let trials = ends
+                .iter()
+                .chain(&steps)
+                .filter(|end| end.name != start.name)
+                .filter_map(|end| cases.try_end(end));
             let mut trials = Vec::from_iter(trials);
             if !trials.iter().any(|it| end_weight(it.end) >= TELLING) && start_weight(start) >= 0.8 {
                 let is_unused = |it: &&Column| it.is_blank() && can_be_typed(it) && may_be_empty_end(it);
@@ -43,6 +54,13 @@ pub(super) fn candidates(fields: &Fields) -> Vec<Candidate> {
     candidates.sort_by(|a, b| b.rank().total_cmp(&a.rank()));
     let mut ends = HashSet::new();
     candidates.retain(|it| ends.insert(it.end.clone()));
+    // The later step is the second choice, however little its name says.
+    if let Some((rank, (step, _))) =
+        candidates.first().and_then(|it| Some((it.rank(), it.later_step.clone()?)))
+    {
+        candidates.iter_mut().filter(|it| it.end == step).for_each(|it| it.raise_to(rank * 0.999));
+    }
+    candidates.retain(|it| it.score > 0.0);
     candidates
 }
 
@@ -245,7 +263,7 @@ impl<'a> Cases<'a> {
             let is_nearest = rivals.filter_map(|it| distance(&dues, &it.ends)).all(|it| Some(it) >= own);
             // A scheduled departure is about the start, and a first reply's deadline is about that reply.
             let step = column.words.role_beside_due();
-            let is_of_other_step = matches!(step, Role::Start(1.0))
+            let is_of_other_step = matches!(step, Role::CLEAR_START)
                 || column.words.has(names::FIRST_REPLY) && !trial.end.words.has(names::FIRST_REPLY);
             let follows = self.share_in_order(&dues, Duration::from_hours(24)) >= 0.9;
             // An expiry in a month is no deadline for work that takes minutes.
@@ -258,6 +276,21 @@ impl<'a> Cases<'a> {
         dues.min_by_key(|it| it.0).map(|it| it.1)
     }
 
+    /// A field that follows this end, and the number of ended cases that lack it. A rule for this end would call those
+    /// cases completed. Of several fields, it is the last that most cases reach.
+    fn later_step(&self, trial: &Trial, trials: &[Trial]) -> Option<(String, usize)> {
+        let steps = trials.iter().filter_map(|other| {
+            let ended =
+                || trial.ends.iter().zip(&other.ends).filter_map(|(end, step)| Some(((*end)?, *step)));
+            let reached = ended().filter(|(_, step)| step.is_some()).count();
+            let later = ended().filter(|&(end, step)| step > Some(end)).count();
+            let lacking = ended().count() - reached;
+            let order = (reached >= lacking, percentile(other.took.clone(), 50));
+            (lacking > 0 && later * 2 > reached).then_some((order, other.end, lacking))
+        });
+        steps.max_by_key(|it| it.0).map(|(_, column, lacking)| (column.name.clone(), lacking))
+    }
+
     fn candidate(&self, trial: &Trial, trials: &[Trial]) -> Candidate {
         let (start, end, count) = (self.start, trial.end, self.starts.iter().flatten().count());
         let mut rule = Candidate::of_cases(&self.key, [&start.name, &end.name], count, &trial.took);
@@ -266,12 +299,32 @@ impl<'a> Cases<'a> {
         let is_cancel = |it: &&&Column| {
             it.words.role() == Role::Cancel && self.share_in_order(&self.times(it).0, Duration::ZERO) >= 0.9
         };
-        self.fields
+        let cancel = self
+            .fields
             .times
             .iter()
             .find(is_cancel)
             .inspect(|it| rule.add_event_time(["--cancel", "--cancel-time"], it));
         let due = self.due(trial, trials).inspect(|it| rule.add_field("--due", it));
+        if let Some(due) = due {
+            rule.has_own_deadlines = self.pairs(&self.times(due).0).count() == count;
+            rule.notes.push(format!(
+                "Each case's deadline is its {}. --within is only a fallback, for a case that has none.",
+                quote(&due.name)
+            ));
+        } else if let Some(cancel) = cancel.filter(|_| !trial.took.is_empty()) {
+            let unended = self
+                .times(cancel)
+                .0
+                .into_iter()
+                .zip(&trial.ends)
+                .map(|(time, end)| time.filter(|_| end.is_none()));
+            let unended = Vec::from_iter(unended);
+            rule.note_late_cancels(&Vec::from_iter(
+                self.pairs(&unended).map(|(start, time)| time.since(start)),
+            ));
+        }
+        rule.later_step = self.later_step(trial, trials);
         rule.options.extend((self.grouping == Grouping::Repeating).then_some(("--repeat", None)));
 
         let top = self.fields.times.iter().map(|it| it.depth()).min().unwrap_or(0);
