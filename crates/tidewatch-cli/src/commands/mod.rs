@@ -10,6 +10,7 @@ mod estimate;
 mod explain;
 mod help;
 mod inspect;
+mod job_args;
 mod misplaced;
 mod monitor;
 mod propose;

@@ -9,26 +9,18 @@ use tidewatch::checkpoint::SavedState;
 use tidewatch_monitor::{CaseFilter, CaseList, CasePage, CaseQuery, Error, RuleCases};
 
 use self::rows::{Format, RowWriter};
+use super::job_args::{JobArgs, JobPlace};
 use super::ui_client;
 use crate::exit::{Exit, io_error};
-use crate::job_file::state_folder_of;
 
 /// The first page is small so that it comes at once. Each page costs a pass over all the keys, so later ones are large.
 const FIRST_PAGE: usize = 10_000;
 const LARGEST_PAGE: usize = 500_000;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("job").required(true))]
 pub struct Args {
-    /// A job file, whose state is read
-    #[arg(group = "job")]
-    file: Option<PathBuf>,
-    /// The job's state folder or s3:// address, whether it is running or not
-    #[arg(long, value_name = "DIR", group = "job")]
-    state: Option<PathBuf>,
-    /// The address of a running job's page. A token is taken from TIDEWATCH_UI_TOKEN
-    #[arg(long, value_name = "ADDRESS", group = "job")]
-    ui: Option<String>,
+    #[command(flatten)]
+    job: JobArgs,
     #[command(flatten)]
     filter: CaseFilter,
     /// List at most this many [default: 50 in a table, and otherwise all]
@@ -62,10 +54,10 @@ impl Job {
     }
 }
 
-pub fn run(Args { file, state, ui, filter, limit, format }: Args) -> Result<Exit, Error> {
-    let job = match (file.map(state_folder_of).transpose()?.or(state), ui) {
-        (Some(folder), _) => Job::in_folder(folder)?,
-        (None, address) => Job::Served(address.unwrap_or_default()),
+pub fn run(Args { job, filter, limit, format }: Args) -> Result<Exit, Error> {
+    let job = match job.place()? {
+        JobPlace::State(folder) => Job::in_folder(folder)?,
+        JobPlace::Page(address) => Job::Served(address),
     };
     let format = format.unwrap_or(if io::stdout().is_terminal() { Format::Table } else { Format::Jsonl });
     let mut left = limit.unwrap_or(if format == Format::Table { CaseQuery::USUAL_LIMIT } else { usize::MAX });
