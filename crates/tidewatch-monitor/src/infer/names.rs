@@ -217,15 +217,16 @@ fn is_ideograph(letter: char) -> bool {
 
 /// Splits `duedate`, `dateclosed` or `deviceid` in two.
 fn split_run_on(word: &str) -> [&str; 2] {
-    let is_whole = ["timestamp", "datetime", "timeout", "update", "paid", "valid", "void", "guid", "uuid"]
-        .iter()
-        .any(|whole| word == *whole || !whole.contains("time") && word.ends_with(whole));
+    let is_whole = ["timestamp", "datetime", "timeout"].contains(&word);
+    // These only seem to end in `date` or `id`.
+    let has_whole_end =
+        ["update", "paid", "valid", "void", "guid", "uuid"].iter().any(|it| word.ends_with(it));
     let suffix = ["timestamp", "datetime", "date", "time", "datum", "id", "number", "nummer"]
         .iter()
         .find_map(|suffix| word.strip_suffix(suffix).map(str::len).filter(|&at| at >= 3));
     let prefix =
         ["date", "time", "last"].iter().find(|it| word.starts_with(*it) && word.len() >= it.len() + 3);
-    let at = prefix.map(|it| it.len()).or(suffix).filter(|_| !is_whole);
+    let at = prefix.map(|it| it.len()).or(suffix.filter(|_| !has_whole_end)).filter(|_| !is_whole);
     word.split_at(at.unwrap_or(0)).into()
 }
 
@@ -241,6 +242,7 @@ mod tests {
             ("payment_failed", Role::Failure),
             ("Resolution Action Updated Date", Role::Other),
             ("lastupdate", Role::Other),
+            ("datepaid", Role::CLEAR_END),
             ("order_estimated_delivery_date", Role::Due),
             ("duedate", Role::Due),
             ("last_scheduled_at", Role::Other),
