@@ -290,7 +290,9 @@ fn under_kills_the_outcomes_are_those_of_the_same_events_in_a_file() {
             assert_eq!(job.child.try_wait().unwrap(), None, "{}", job.notices());
         }
         assert!(!sandbox.read("out").is_empty(), "no line was written under the kills");
-        let job = start(2);
+        let mut job = start(2);
+        // The last request is sent only once, so the job must be listening by then.
+        job.await_notice("Watching");
         stop.store(true, Relaxed);
         (sender.join().unwrap(), job)
     });
