@@ -1,12 +1,12 @@
 //! `tidewatch cases`, and what `explain` says of the same keys.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::broker::now_ms;
+use crate::following;
 use crate::looking::{page_of, says};
 use crate::running::{RULE, Running, event};
 use crate::support::{Run, Sandbox, eventually};
@@ -51,8 +51,7 @@ fn rows(run: &Run) -> Vec<String> {
 }
 
 fn append(sandbox: &Sandbox, lines: impl IntoIterator<Item = String>) {
-    let mut file = std::fs::File::options().append(true).open(sandbox.path("in")).unwrap();
-    file.write_all(String::from_iter(lines.into_iter().map(|line| line + "\n")).as_bytes()).unwrap();
+    following::append(sandbox, "in", &String::from_iter(lines.into_iter().map(|line| line + "\n")));
 }
 
 #[test]

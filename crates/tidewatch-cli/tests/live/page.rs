@@ -9,6 +9,7 @@ use tidewatch_services::{Browser, Kafka, free_address};
 
 use crate::broker::{Topic, now_ms};
 use crate::cluster::Cluster;
+use crate::following::append;
 use crate::looking::{page_of, says};
 use crate::running::{RULE, Running, event};
 use crate::support::Sandbox;
@@ -56,11 +57,6 @@ fn orders() -> String {
 
 fn shop() -> Sandbox {
     Sandbox::new().with("job.toml", TWO_RULES).with("orders.jsonl", orders())
-}
-
-fn append(sandbox: &Sandbox, file: &str, lines: &str) {
-    let mut file = std::fs::File::options().append(true).open(sandbox.path(file)).unwrap();
-    file.write_all(lines.as_bytes()).unwrap();
 }
 
 fn browse(job: &mut Running, width: u32) -> Browser {
