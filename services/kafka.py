@@ -6,7 +6,7 @@ from pathlib import Path
 
 import build
 from certificates import Certificates
-from common import HOST, USER, quietly, write_pairs
+from common import HOST, USER, Command, quietly, write_pairs
 from ports import free_port
 from server import Server
 
@@ -101,8 +101,11 @@ def create(folder: Path, certificates: Certificates | None, port: int | None = N
     # The codecs unpack native libraries into the temporary folder, and a kill would leave them there.
     options = ["-Xms128m", "-Xmx1g" if optimise else "-Xmx512m", f"-Djava.io.tmpdir={folder}", *LOGGING]
     cluster = base64.urlsafe_b64encode(b"\x01" + secrets.token_bytes(15)).decode().rstrip("=")
-    quietly([*build.java(*options), "kafka.tools.StorageTool", "format", "--standalone", "-t", cluster, "-c", config, *users])
-    return Server(folder, [*build.java(*options, optimise=optimise), "kafka.Kafka", config], "Kafka Server started", cwd=folder)
+    version = build.KAFKA if certificates else build.KAFKA_TO_KILL
+    storage_tool = [*build.java(*options, version=version), "kafka.tools.StorageTool"]
+    quietly([*storage_tool, "format", "--standalone", "-t", cluster, "-c", config, *users])
+    broker: Command = [*build.java(*options, optimise=optimise, version=version), "kafka.Kafka", config]
+    return Server(folder, broker, "Kafka Server started", cwd=folder)
 
 
 def client(address: str, *arguments: str) -> list[str]:

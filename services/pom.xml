@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Only lists what to fetch: build.py compiles. -->
+<!-- Only lists what to fetch: build.py gives Kafka's version, and compiles. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>tidewatch</groupId>
@@ -14,7 +14,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.4.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <!-- Gives the broker a log, for when it fails to start. -->
     <dependency>
