@@ -18,6 +18,16 @@ use crate::util::{lock, wait_for};
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
 
+/// How a [scan](MetadataClient::scan) has ended.
+#[derive(PartialEq, Eq)]
+pub(crate) enum ScanEnd {
+    Complete,
+    /// It waited in vain for the end of the transaction that begins at this offset.
+    OpenTransaction(i64),
+    /// Nothing arrived, and the broker shows no reason.
+    TimedOut,
+}
+
 /// A `read_uncommitted` client, so the end offsets that it fetches include open transactions.
 pub(crate) struct MetadataClient {
     client: BaseConsumer<TopicIdContext>,
@@ -114,14 +124,14 @@ impl MetadataClient {
     }
 
     /// Gives `visit` each partition's committed messages, or those of its `last` so many offsets, until `visit` breaks.
-    /// Returns false if nothing arrived for `timeout`, as when a transaction stays open.
+    /// It gives up when nothing has arrived for `timeout`.
     pub(crate) fn scan(
         &self,
         partitions: &[Partition],
         last: Option<i64>,
         timeout: Duration,
         mut visit: impl FnMut(&Message) -> ControlFlow<()>,
-    ) -> Result<bool> {
+    ) -> Result<ScanEnd> {
         let consumer = consumer::create(&self.cluster, None, "100", &[("fetch.wait.max.ms", "10")])?;
         let state = consumer.context();
         let [firsts, ends] = [Offset::Beginning, Offset::End].map(|at| self.bounds(partitions, at, TIMEOUT));
@@ -144,11 +154,23 @@ impl MetadataClient {
                     Some(Err(error)) if state.errors.has_permanent_error() => {
                         return Err(prefixed(&self.cluster, state.errors.explain(&error)));
                     }
-                    _ if read_at.elapsed() > timeout => return Ok(false),
+                    _ if read_at.elapsed() > timeout => {
+                        // For a `read_committed` client, a partition ends at its first open transaction.
+                        return Ok(
+                            match consumer.fetch_watermarks(
+                                &partition.topic,
+                                partition.number,
+                                timeout.min(TIMEOUT),
+                            ) {
+                                Ok((_, stable)) if stable < end => ScanEnd::OpenTransaction(stable),
+                                _ => ScanEnd::TimedOut,
+                            },
+                        );
+                    }
                     _ => {}
                 }
             }
         }
-        Ok(true)
+        Ok(ScanEnd::Complete)
     }
 }

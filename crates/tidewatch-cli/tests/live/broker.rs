@@ -125,10 +125,11 @@ impl Topic {
         self.flush();
     }
 
-    /// A producer with a transaction begun.
+    /// A producer with a transaction begun, which the broker won't time out during a test.
     pub fn transaction(&self) -> BaseProducer {
-        let producer: BaseProducer =
-            self.config(&[("transactional.id", &unique_name("upstream"))]).create().unwrap();
+        let id = unique_name("upstream");
+        let settings = [("transactional.id", id.as_str()), ("transaction.timeout.ms", "600000")];
+        let producer: BaseProducer = self.config(&settings).create().unwrap();
         producer.init_transactions(PATIENCE).unwrap();
         producer.begin_transaction().unwrap();
         producer

@@ -3,13 +3,15 @@
 use std::io::Write;
 use std::net::TcpListener;
 
+use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 use tidewatch::connector::IterSource;
 use tidewatch::{EventTime, Job, Watermarks};
 use tidewatch_kafka::{Cluster, Draft, KafkaSink};
 use tidewatch_services::{Kafka, Postgres, unique_name};
 
-use crate::broker::{Topic, now_ms};
+use crate::broker::{PATIENCE, Topic, now_ms};
+use crate::following::append;
 use crate::running::{RULE, Running, brief, event};
 use crate::support::Sandbox;
 
@@ -66,6 +68,26 @@ fn in_the_library_the_largest_message_that_fits_is_taken_and_a_larger_one_is_ref
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn a_transaction_that_stays_open_in_the_marks_is_named_and_the_job_goes_on_once_it_is_aborted() {
+    let kafka = Kafka::shared();
+    let (sandbox, alerts) = (Sandbox::new().with("in", event("a", "create", 1)), Topic::new(&kafka, 1));
+    let marks = format!("tidewatch-marks.{}", alerts.name);
+    let marks = Topic::named(&kafka, marks, 1, &[("cleanup.policy", "compact")]);
+    let open = marks.transaction();
+    open.send(marks.record(0).key("another job").payload("{}")).map_err(|failed| failed.0).unwrap();
+    open.flush(PATIENCE).unwrap();
+    let command =
+        format!("deadline in {RULE} --within 1s --until now --state state --output {}", alerts.url());
+    let mut job = Running::spawn(&sandbox, sandbox.command(&command));
+    job.await_notice(&format!("a transaction stays open at offset 0 of `{}`", marks.name));
+    assert!(alerts.values("read_uncommitted").is_empty());
+    open.abort_transaction(PATIENCE).unwrap();
+    assert_eq!(job.await_status(), 0, "{}", job.notices());
+    assert_eq!(brief(&alerts.committed_lines()), ["timed_out a"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn a_savepoint_that_is_behind_its_topic_needs_a_new_topic_or_leave_to_repeat() {
     let kafka = Kafka::shared();
     let (sandbox, alerts, other) =
@@ -84,8 +106,7 @@ fn a_savepoint_that_is_behind_its_topic_needs_a_new_topic_or_leave_to_repeat() {
         .run(&format!("{} --from-savepoint saved", command("second", &alerts)))
         .assert_stopped(2, "has more than the checkpoint knows of");
     // The refused job has fenced the running one, which finds its own mark and goes on.
-    let mut file = std::fs::File::options().append(true).open(sandbox.path("in")).unwrap();
-    writeln!(file, "{}", event("b", "create", now_ms())).unwrap();
+    append(&sandbox, "in", &(event("b", "create", now_ms()) + "\n"));
     job.until(|_| alerts.committed_lines().len() == 2);
     let mut copy = Running::start(&sandbox, &format!("{} --from-savepoint saved", command("third", &other)));
     copy.until(|_| other.committed_lines().len() == 2);

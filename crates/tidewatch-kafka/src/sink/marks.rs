@@ -11,7 +11,7 @@ use tidewatch::{Result, Transient};
 use crate::admin::{Admin, TopicConfigs};
 use crate::errors::{is_permanent, transient_unless};
 use crate::message::Partition;
-use crate::metadata::{MetadataClient, TIMEOUT};
+use crate::metadata::{MetadataClient, ScanEnd, TIMEOUT};
 
 const FORMAT_VERSION: u32 = 1;
 /// Longer than `transaction.timeout.ms`, by which another job's open transaction in the marks topic is aborted.
@@ -74,17 +74,27 @@ impl Admin<'_> {
     }
 }
 
-/// Reads the last mark with the key `name`. Fence the earlier producer first, which ends its open transaction.
-pub(super) fn read(metadata: &MetadataClient, marks: &str, name: &str) -> Result<Option<MarkRecord>> {
-    let mut last = None;
-    let is_complete = metadata.scan(&[Partition::new(marks, 0)], None, SCAN_TIMEOUT, |message| {
+/// Reads the last mark with the key `name` for an output topic. Fence the earlier producer first, which ends its open
+/// transaction.
+pub(super) fn read(metadata: &MetadataClient, topic: &str, name: &str) -> Result<Option<MarkRecord>> {
+    let (marks, mut last) = (topic_for(topic), None);
+    let end = metadata.scan(&[Partition::new(&marks, 0)], None, SCAN_TIMEOUT, |message| {
         if message.key == Some(name.as_bytes()) {
             last = message.value.map(<[u8]>::to_vec);
         }
         ControlFlow::Continue(())
     })?;
-    if !is_complete {
-        return Err(Transient::new(format!("the topic `{marks}` could not be read to its end")).into());
+    let trouble = match end {
+        ScanEnd::Complete => None,
+        // The job can't end a hanging transaction itself, since it can't see whether the broker had committed it.
+        ScanEnd::OpenTransaction(offset) => Some(format!(
+            "a transaction stays open at offset {offset} of `{marks}`. If the broker has left it hanging, abort it with \
+             kafka-transactions.sh: first in each partition of `{topic}`, and only then there"
+        )),
+        ScanEnd::TimedOut => Some(format!("the topic `{marks}` could not be read to its end")),
+    };
+    if let Some(trouble) = trouble {
+        return Err(Transient::new(trouble).into());
     }
     match last.map(|json| serde_json::from_slice::<MarkRecord>(&json)).transpose() {
         Ok(mark) if mark.as_ref().is_none_or(|mark| mark.version <= FORMAT_VERSION) => Ok(mark),

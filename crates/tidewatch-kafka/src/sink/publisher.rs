@@ -66,7 +66,7 @@ impl KafkaPublisher {
             let fetched = producer.client().fetch_metadata(Some(name), TIMEOUT);
             fetched.map_err(|error| metadata.explain(&error))?;
         }
-        let mark = marks::read(metadata, &marks, context.mark_name())?;
+        let mark = marks::read(metadata, topic, context.mark_name())?;
         let url = format!("{cluster}/{topic}");
         Ok(Self { producer, url, topic: topic.to_owned(), marks, context: context.clone(), mark })
     }

@@ -22,7 +22,7 @@ use super::view::ClusterView;
 use crate::admin::Admin;
 use crate::consumer::{self, offset_list};
 use crate::message::{Message, Partition};
-use crate::metadata::{MetadataClient, TIMEOUT};
+use crate::metadata::{MetadataClient, ScanEnd, TIMEOUT};
 use crate::util::wall_clock;
 
 /// The prefetch budget that a source's partitions share. Each gets between 1 and 8 MiB.
@@ -173,7 +173,9 @@ impl Topics {
         partitions: &[Partition],
         visit: impl FnMut(&Message) -> ControlFlow<()>,
     ) -> Result<()> {
-        if partitions.is_empty() || self.metadata.scan(partitions, None, 6 * TIMEOUT, visit)? {
+        if partitions.is_empty()
+            || self.metadata.scan(partitions, None, 6 * TIMEOUT, visit)? == ScanEnd::Complete
+        {
             return Ok(());
         }
         Err(Transient::new(format!("{}: the oldest messages can't be read", self.metadata.cluster)).into())
