@@ -23,9 +23,6 @@ use crate::watch::{MessageField, Watch, now};
 /// A message younger than this may name a schema that has not reached every server of the registry.
 const FRESH_FOR: Duration = Duration::from_secs(5);
 
-/// For a value whose schema turns out to be another one, which is fetched when the message is given again.
-const TRY_AGAIN: Unresolved = Unresolved::Fetching { is_outage: false, trouble: None };
-
 const NOT_TEXT: &str =
     "it is not text in UTF-8: for Avro or Protobuf give --schema, and for other text --encoding";
 
@@ -164,6 +161,13 @@ struct Unwrapper {
     has_seen_id_header: bool,
 }
 
+/// How an attempt to unwrap a message has ended.
+enum Attempt {
+    Done,
+    /// A header names the value's schema, and was not looked for at first. No watch has been given the value.
+    MissedHeader,
+}
+
 impl Unwrapper {
     /// Calls `read` for each watch, with the message's value as that watch is to parse it. A tombstone gives no call, and
     /// neither does a message that has to wait for a schema. One whose schema the registry lacks is an error, unless the caller
@@ -173,10 +177,24 @@ impl Unwrapper {
         &mut self,
         watches: &[Watch],
         message: &Message,
-        (now, clock): (EventTime, Option<EventTime>),
+        time: (EventTime, Option<EventTime>),
         skips_lost: bool,
         mut read: impl FnMut(usize, &Layout, &[u8], &Envelope),
     ) -> Result<(), Unresolved> {
+        // The second attempt looks for the header first, so there is no third.
+        while let Attempt::MissedHeader = self.attempt(watches, message, time, skips_lost, &mut read)? {}
+        Ok(())
+    }
+
+    #[inline]
+    fn attempt(
+        &mut self,
+        watches: &[Watch],
+        message: &Message,
+        (now, clock): (EventTime, Option<EventTime>),
+        skips_lost: bool,
+        mut read: impl FnMut(usize, &Layout, &[u8], &Envelope),
+    ) -> Result<Attempt, Unresolved> {
         let Self {
             schemas: Schemas { keys, values, registry },
             transcoders,
@@ -187,7 +205,7 @@ impl Unwrapper {
             has_seen_id_header,
             ..
         } = self;
-        let Some(bytes) = message.value else { return Ok(()) };
+        let Some(bytes) = message.value else { return Ok(Attempt::Done) };
         *needed_registry = false;
         let Watch { source, encoding, .. } = &watches[0];
         let is_fresh = || message.timestamp.is_none_or(|time| now.since(time) < FRESH_FOR);
@@ -226,7 +244,7 @@ impl Unwrapper {
         let content = match values.content(&value) {
             _ if is_text => Content::Plain(bytes),
             Content::Plain(json) | Content::Json(json) if source.debezium => match connect.payload(json) {
-                b"null" => return Ok(()),
+                b"null" => return Ok(Attempt::Done),
                 payload => Content::Json(payload),
             },
             content => content,
@@ -245,7 +263,7 @@ impl Unwrapper {
             };
             // A fault in the key may spare the first watch the decoding that would show a missed header.
             if key.fault.is_some() && has_missed_header() {
-                return Err(TRY_AGAIN);
+                return Ok(Attempt::MissedHeader);
             }
             if let Some(fault) = &key.fault
                 && formats.selection.message_fields.iter().any(|(_, field)| field.is_of_key())
@@ -262,7 +280,7 @@ impl Unwrapper {
                 Content::Plain(text) | Content::Json(text) => read_text(watch, text, is_opaque, read),
                 Content::Datum(datum) => match transcoders[index].block(*datum) {
                     Ok((layout, block)) => read(layout, block),
-                    Err(_) if has_missed_header() => return Err(TRY_AGAIN),
+                    Err(_) if has_missed_header() => return Ok(Attempt::MissedHeader),
                     Err(_) if is_opaque() => read_opaque(bytes, read),
                     Err(Damaged { damage, start }) => {
                         *needed_registry = lacks_registry();
@@ -273,7 +291,7 @@ impl Unwrapper {
                         );
                     }
                 },
-                Content::Unreadable(_) if has_missed_header() => return Err(TRY_AGAIN),
+                Content::Unreadable(_) if has_missed_header() => return Ok(Attempt::MissedHeader),
                 Content::Unreadable(_) if needs_no_schema(watch) => read_text(watch, bytes, || true, read),
                 Content::Unreadable(reason) => {
                     *needed_registry = lacks_registry();
@@ -281,7 +299,7 @@ impl Unwrapper {
                 }
             }
         }
-        Ok(())
+        Ok(Attempt::Done)
     }
 }
 
