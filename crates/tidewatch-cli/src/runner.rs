@@ -19,21 +19,25 @@ use crate::ui;
 pub struct JobPlan {
     pub spec: JobSpec,
     pub outputs: Vec<Output>,
-    /// The address at which to serve the web page.
-    pub ui: Option<String>,
+    pub page: Option<Page>,
     /// Spells the flags in a notice about the options as the user wrote those, which in a job file is as settings.
     pub spell: fn(&str) -> String,
 }
 
-pub fn run(plan: JobPlan) -> Result<Exit, Error> {
-    run_with_page(plan, &|_| {})
+/// The web page that a run serves.
+pub struct Page {
+    pub address: String,
+    /// Called once the page is served, with the address at which a browser on this machine finds it.
+    pub on_served: Box<dyn FnOnce(String) + Send>,
 }
 
-/// Calls `on_page` with the page's address, once that is served.
-pub fn run_with_page(
-    JobPlan { mut spec, outputs, ui, spell }: JobPlan,
-    on_page: &(dyn Fn(String) + Sync),
-) -> Result<Exit, Error> {
+impl Page {
+    pub fn at(address: String) -> Self {
+        Self { address, on_served: Box::new(drop) }
+    }
+}
+
+pub fn run(JobPlan { mut spec, outputs, page, spell }: JobPlan) -> Result<Exit, Error> {
     // Huge pages speed up a job that is busy throughout. One that mostly waits would only hold more memory.
     #[cfg(target_os = "linux")]
     if spec.is_endless() {
@@ -62,7 +66,7 @@ pub fn run_with_page(
     let (has_state, is_endless) = (spec.state.is_some(), spec.is_endless());
     let observer = Observer::with_glossary(RuleGlossary);
     let has_bar = !spec.is_live() && !is_in_cluster && !logs::is_json();
-    let run = |bar: &ProgressBar| run_job(spec, &outputs, (ui, on_page), spell, &observer, &progress, bar);
+    let run = |bar: &ProgressBar| run_job(spec, &outputs, page, spell, &observer, &progress, bar);
     let summary =
         if has_bar { progress_bar::show_during(&progress, run) } else { run(&ProgressBar::hidden()) };
     let summary = summary.map_err(|error| match is_closed_pipe(&error) {
@@ -115,7 +119,7 @@ fn reword_for_output(error: Error, outputs: &[Output]) -> Error {
 fn run_job(
     spec: JobSpec,
     outputs: &[Output],
-    (ui, on_page): (Option<String>, &dyn Fn(String)),
+    page: Option<Page>,
     spell: fn(&str) -> String,
     observer: &Observer,
     progress: &Arc<Progress>,
@@ -123,13 +127,14 @@ fn run_job(
 ) -> Result<Summary, Error> {
     let (has_state, csv) = (spec.state.is_some(), CsvEncoder::new(&spec));
     let (stderr, table) = (StderrSink(bar.clone()), TerminalTable::new(bar.clone()));
-    let ui = ui.map(|address| ui::serve(&address, observer, ui::expected(&spec, outputs))).transpose()?;
+    let serve = |page: &Page| ui::serve(&page.address, observer, ui::expected(&spec, outputs));
+    let ui = page.as_ref().map(serve).transpose()?;
     let ui = ui.map(|ui| ui::with_cases(ui, spec.state.as_ref().map(|state| state.folder.clone())));
     let mut monitor = Monitor::new(spec)?;
-    if let Some(ui) = &ui {
+    if let Some((ui, page)) = ui.as_ref().zip(page) {
         monitor.expect_page();
         stderr.log(Level::INFO, &format!("The page is at http://{}/", ui::local_address(ui)));
-        on_page(ui::local_address(ui));
+        (page.on_served)(ui::local_address(ui));
     }
     let mut new_destinations = Vec::new();
     for output @ Output { name, destination, .. } in outputs {

@@ -16,7 +16,7 @@ use tracing::Level;
 use super::{help, propose};
 use crate::exit::{Exit, with_hint};
 use crate::output::{Credentials, Destination, Output};
-use crate::runner::{self, JobPlan};
+use crate::runner::{self, JobPlan, Page};
 use crate::terminal::logs;
 
 #[derive(Subcommand)]
@@ -98,7 +98,7 @@ pub fn plan(rule: Rule, common: CommonArgs) -> Result<JobPlan, Error> {
     let peers = job.cluster(None).map_err(|error| Error::Usage(error.to_string()))?;
     let state = job.state(&spec, peers, || default_state(&spec, &job, &output.destination, &options))?;
     spec.state = state.map(|state| StateSpec { output_kind: Some(output.kind()), ..state });
-    Ok(JobPlan { spec, outputs: vec![output], ui: job.ui, spell: str::to_owned })
+    Ok(JobPlan { spec, outputs: vec![output], page: job.ui.map(Page::at), spell: str::to_owned })
 }
 
 fn output(options: &OutputOptions, only: Option<Vec<Outcome>>, spec: &JobSpec) -> Result<Output, Error> {

@@ -11,7 +11,7 @@ use tidewatch_monitor::{
 
 use super::{JobFile, TABLES, respell, spelling};
 use crate::output::{Credentials, Destination, Output, variable_hint};
-use crate::runner::JobPlan;
+use crate::runner::{JobPlan, Page};
 
 /// The flags that go with a job file.
 #[derive(Args, Default)]
@@ -92,7 +92,7 @@ impl JobFile {
         let state = job.state(&spec, peers, || Ok(self.default_state()))?;
         spec.state = state.map(|state| StateSpec { may_drop: flags.drop_unclaimed, ..state });
         spec.purpose = self.path.file_stem().unwrap_or_default().display().to_string();
-        Ok(JobPlan { spec, outputs, ui: job.ui, spell: respell })
+        Ok(JobPlan { spec, outputs, page: job.ui.map(Page::at), spell: respell })
     }
 
     fn check_tables(&self, job: &JobOptions) -> Result<(), Error> {

@@ -4,7 +4,6 @@ mod shop;
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::sync::Arc;
 
 use clap::Args as _;
 use tidewatch_monitor::Error;
@@ -12,7 +11,7 @@ use tidewatch_monitor::Error;
 use self::shop::{LIMIT, STALLING_FILE, Shop};
 use crate::exit::{Exit, io_error};
 use crate::job_file::{JobFile, RunFlags};
-use crate::runner::{self, JobPlan};
+use crate::runner::{self, JobPlan, Page};
 use crate::terminal::human;
 use crate::terminal::logs::write_line;
 
@@ -40,17 +39,17 @@ pub fn run(Args { ui, no_browser }: Args) -> Result<Exit, Error> {
     let limit = human::duration(LIMIT);
     write_line(&format!("A simulated shop takes orders, which must be paid within {limit}."));
     write_line(&format!("Its job file, its input and its alerts are in {}.", folder.path().display()));
-    runner::run_with_page(JobPlan { ui: Some(ui), ..plan }, &|address| {
+    let on_served = Box::new(move |address: String| {
         write_line(&format!("Press Enter to stall the writer of {STALLING_FILE}, and Ctrl-C to end."));
         if !no_browser && io::stdout().is_terminal() {
             // The address has been printed, so a machine with no browser loses nothing.
             _ = open::that_detached(format!("http://{address}/"));
         }
-        let shop = Arc::clone(&shop);
         std::thread::spawn(move || {
             io::stdin().lines().map_while(Result::ok).for_each(|_| toggle(&shop, &address))
         });
-    })?;
+    });
+    runner::run(JobPlan { page: Some(Page { address: ui, on_served }), ..plan })?;
     Ok(Exit::default())
 }
 
