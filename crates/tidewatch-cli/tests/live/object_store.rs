@@ -144,7 +144,7 @@ fn a_file_that_may_not_be_deleted_ends_the_job_and_a_busy_server_does_not() {
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
-fn an_idle_job_leaves_the_server_alone_and_is_still_explained_and_wakes_for_a_record() {
+fn an_idle_job_leaves_the_server_alone_and_is_still_explained_and_listed_and_wakes_for_a_record() {
     let (sandbox, s3) = (Sandbox::new().with("in", event("a", "create", now_ms()) + "\n"), S3::private());
     let (endpoint, requests) = relay(&s3, None);
     let mut job = start_through(&sandbox, &s3, &endpoint, "state");
@@ -158,6 +158,8 @@ fn an_idle_job_leaves_the_server_alone_and_is_still_explained_and_wakes_for_a_re
     });
     let (_, said) = ask(&sandbox, &s3, &format!("explain a --state {}", s3.url("state")));
     assert!(said.contains("It is not due yet") && !said.contains("not running"), "{said}");
+    let (status, said) = ask(&sandbox, &s3, &format!("cases --state {} --format csv", s3.url("state")));
+    assert!(status == 0 && said.contains("\n,a,open,") && !said.contains("not running"), "{said}");
     let records = sandbox.read("in") + &event("a", "pay", now_ms()) + "\n";
     std::fs::write(sandbox.path("in"), records).unwrap();
     job.until(|_| std::fs::read_to_string(sandbox.path("out")).is_ok_and(|out| out.contains("completed")));

@@ -51,7 +51,8 @@ impl CaseList {
     /// # Errors
     /// If the folder has no checkpoint, or that of another program.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (job, saved) = (StoredJob::peek(folder)?, SavedState::open_beside_job(folder)?);
+        let saved = SavedState::open_beside_job(folder)?;
+        let job = StoredJob::in_checkpoint(&saved)?;
         let wall_clock = ProcessingTime::from_unix_millis(now().unix_millis());
         let rule = |operator: &str| {
             let (kind @ ("deadline" | "silence"), name) = operator_parts(operator) else { return None };

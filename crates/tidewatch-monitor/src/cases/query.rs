@@ -20,7 +20,7 @@ pub struct CaseFilter {
     /// Only those with one of these statuses [default: open,paused,silent]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub status: Vec<CaseStatus>,
-    /// Only those whose deadline has passed: silent, timed out, or still open because time is held back
+    /// Only those whose deadline has passed: silent, timed out, or still open after the job's --max-delay and 5s more
     #[arg(long)]
     pub overdue: bool,
     /// Only those that are due within this long from now, such as 10m, or were due earlier

@@ -118,6 +118,10 @@ impl StoredJob {
         })
     }
 
+    pub(crate) fn in_checkpoint(saved: &SavedState) -> Result<Self> {
+        Self::checked(Some(saved.attachment()?), || saved.attachment().map(Some))
+    }
+
     /// The names of the sources that a rule reads. A command's one rule and its source have the empty name.
     pub(crate) fn sources_of(&self, rule: &str) -> impl Iterator<Item = &str> {
         let watches = self.watches.iter().filter(move |(name, it)| **name == watch_name(rule, &it.source));

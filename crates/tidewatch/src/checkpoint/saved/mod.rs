@@ -67,8 +67,7 @@ impl SavedState {
     /// # Errors
     /// As for [`open`](Self::open), or if the attachment is not a `T`.
     pub fn attachment_in<T: DeserializeOwned>(folder: impl AsRef<Path>) -> Result<T, Error> {
-        let saved = reread(READ_TRIES, || Self::open_unpinned(folder.as_ref()), Result::is_ok)?;
-        codec::decode(&saved.manifest.attachment).map_err(Error::mismatch)
+        reread(READ_TRIES, || Self::open_unpinned(folder.as_ref()), Result::is_ok)?.attachment()
     }
 
     /// The ids of the sources that the latest checkpoint in a folder has read to their end. Only the manifest is read.
@@ -118,6 +117,14 @@ impl SavedState {
     /// The checkpoint's number.
     pub fn number(&self) -> u64 {
         self.manifest.number
+    }
+
+    /// What the program [attached](super::Checkpoints::attach) to this checkpoint.
+    ///
+    /// # Errors
+    /// If the attachment is not a `T`.
+    pub fn attachment<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        codec::decode(&self.manifest.attachment).map_err(Error::mismatch)
     }
 
     /// When the checkpoint was taken, if it says.
