@@ -1,13 +1,13 @@
 //! Outputs with a style, a template, a group or `since`: on the real Alertmanager, and on stand-ins for the hosted services.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tidewatch_services::{Alertmanager, SettableClock};
 
 use crate::broker::now_ms;
+use crate::following::append;
 use crate::running::{RULE, Running, event, parse_lines, pause_ms};
 use crate::stand_ins::{SECRET, StandIn};
 use crate::support::{Run, Sandbox};
@@ -34,11 +34,6 @@ fn run_with_secret(sandbox: &Sandbox, secret: &str, args: &str) -> Run {
     let output = sandbox.command(args).env("TIDEWATCH_WEBHOOK_SECRET", secret).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Run { status: output.status.code().unwrap(), stdout, stderr }
-}
-
-fn append(sandbox: &Sandbox, text: &str) {
-    let mut file = std::fs::File::options().append(true).open(sandbox.path("in")).unwrap();
-    file.write_all(text.as_bytes()).unwrap();
 }
 
 fn first_lines(bodies: &[Value], pointer: &str) -> Vec<String> {
@@ -91,7 +86,7 @@ fn a_silence_opens_an_alert_in_alertmanager_which_outlasts_both_being_killed_and
     clock.set("+0");
     let mut job = start("1h");
     job.until(|_| firing(&server).first().is_some_and(|it| it["fingerprint"] == alert["fingerprint"]));
-    append(&sandbox, "{\"id\":\"freezer\"}\n");
+    append(&sandbox, "in", "{\"id\":\"freezer\"}\n");
     job.until(|_| firing(&server).is_empty());
     job.stop();
 }
@@ -100,7 +95,7 @@ fn a_silence_opens_an_alert_in_alertmanager_which_outlasts_both_being_killed_and
 #[ignore = "needs the services: run services/run test"]
 fn alertmanager_takes_a_finite_jobs_alerts_and_groups_and_a_test_that_ends_by_itself() {
     let (server, sandbox) = (Alertmanager::private(), sensors());
-    append(&sandbox, &beat(HOSTILE, "north", "10:00"));
+    append(&sandbox, "in", &beat(HOSTILE, "north", "10:00"));
     let output = |name, more| {
         format!("[output.{name}]\nto = 'http://{}'\nstyle = 'alertmanager'\n{more}\n", server.address())
     };
@@ -197,7 +192,7 @@ fn a_kill_in_a_backlog_repeats_none_of_the_messages_that_a_checkpoint_has_covere
     slack.refuse_next(("429 Too Many Requests\r\nretry-after: 3600", ""));
     job.await_notice("429");
     // A checkpoint that has this record was taken after the refusal.
-    append(&sandbox, &(event("marker", "pay", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("marker", "pay", now_ms()) + "\n"));
     job.until(|_| sandbox.run("inspect state --dump").stdout.contains("marker"));
     drop(job);
     let expected = [0, 1, 2, 3, 4].map(|key| format!("timed_out: {key}, no end within 100ms"));
@@ -255,14 +250,14 @@ fn a_warning_is_resolved_after_only_has_lost_due_soon() {
         let mut job = Running::spawn(&sandbox, command);
         job.until(|_| pagerduty.open_incidents().len() == open);
         job.stop();
-        append(&sandbox, &(event("a", "pay", now_ms()) + "\n"));
+        append(&sandbox, "in", &(event("a", "pay", now_ms()) + "\n"));
     }
 }
 
 #[test]
 fn a_chat_gets_no_recovery_from_a_silence_before_since() {
     let (slack, sandbox) = (StandIn::slack(), sensors());
-    append(&sandbox, &(beat("new", "", "10:40") + &beat("new", "", "10:59")));
+    append(&sandbox, "in", &(beat("new", "", "10:40") + &beat("new", "", "10:59")));
     let args = format!(
         "silence in {SILENCE} --since 2026-03-01T10:30:00Z --group-wait 0s --style slack --output {}",
         slack.url
@@ -418,12 +413,12 @@ fn a_refused_opening_is_not_sent_again_after_its_resolution() {
     let mut command = sandbox.command(&args);
     command.env("TIDEWATCH_WEBHOOK_SECRET", SECRET);
     let mut job = Running::spawn(&sandbox, command);
-    append(&sandbox, &(event("first", "create", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("first", "create", now_ms()) + "\n"));
     job.until(|_| pagerduty.taken().len() == 1);
     pagerduty.refuse_next(("404 Not Found", "a proxy's page"));
-    append(&sandbox, &(event("second", "create", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("second", "create", now_ms()) + "\n"));
     job.await_notice("a proxy's page");
-    append(&sandbox, &(event("second", "pay", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("second", "pay", now_ms()) + "\n"));
     job.await_notice("Still set aside: 0");
     assert_eq!(pagerduty.open_incidents(), ["timed_out: first, no end within 100ms"]);
 }
@@ -564,10 +559,10 @@ fn since_now_is_the_first_start_so_what_fell_due_while_the_job_was_down_is_writt
     let sandbox = Sandbox::new().with("in", old + &event("new", "create", now_ms()) + "\n");
     let args = format!("deadline in --follow {RULE} --within 1s --max-delay 0s --state state --since now");
     let mut job = Running::start(&sandbox, &args);
-    append(&sandbox, &(event("running", "create", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("running", "create", now_ms()) + "\n"));
     job.until(|job| job.lines().iter().any(|line| line["key"] == "running"));
     assert!(job.stop().iter().all(|line| !line.contains("old")));
-    append(&sandbox, &(event("down", "create", now_ms()) + "\n"));
+    append(&sandbox, "in", &(event("down", "create", now_ms()) + "\n"));
     pause_ms(1_100);
     let mut job = Running::start(&sandbox, &args);
     job.until(|job| job.lines().iter().any(|line| line["key"] == "down"));

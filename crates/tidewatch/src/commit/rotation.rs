@@ -32,6 +32,11 @@ impl FileStart {
         Some(self.mark + length.checked_sub(self.offset)?)
     }
 
+    /// The mark of the file's first line, which follows a header of this length.
+    fn first_line_mark(&self, header_bytes: u64) -> u64 {
+        self.mark_at(header_bytes).unwrap_or(self.mark)
+    }
+
     /// No rotated copy of the file can have been modified before this.
     pub(super) fn earliest_change(&self) -> SystemTime {
         let began = self.at.map_or(0, |at| at.unix_millis());
@@ -111,7 +116,7 @@ impl Rotation {
                     " The old file could not be read, and may end with some of the lines that come next."
                 }
             };
-            let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
+            let first_line = output.start.first_line_mark(header);
             let had_lines = rotated.end_mark > first_line || has_evidence || !output.tail.is_empty();
             let is_rotated = had_lines || file.length()? < output.start.offset_of(output.committed);
             let rotation = Self::at(rotated.end_mark, header, client, output);
@@ -143,7 +148,7 @@ impl Rotation {
         }
         let (header, was_truncated) = (file.header_bytes(), file.is_same_file());
         let rotated = RotatedFiles::find(client, output, known, files)?;
-        let first_line = output.start.mark_at(header).unwrap_or(output.start.mark);
+        let first_line = output.start.first_line_mark(header);
         let (end_mark, caveat) = match () {
             () if rotated.is_read || !was_truncated || known == output.oldest_mark() => {
                 (rotated.end_mark, "")
