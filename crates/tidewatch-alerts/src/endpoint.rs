@@ -126,9 +126,9 @@ pub fn send_test_line(webhook: &Webhook) -> Result<()> {
 
 /// Sends a test message through a webhook whose service is an [`Endpoint`]. Returns what became of it, in words.
 pub(crate) fn send_test(webhook: &Webhook, protocol: Option<&Protocol>) -> Result<&'static str> {
-    let now = EventTime::now();
+    let test = Message::test(Status::Info, EventTime::now());
     let send = |status, suffix| {
-        let message = Message::test(status, now);
+        let message = Message { status, ..test.clone() };
         webhook.send(&format!("{}{suffix}", message.incident), &serde_json::to_vec(&message)?)
     };
     let Some(protocol) = protocol.filter(|it| it.keeps_incidents) else {

@@ -53,7 +53,7 @@ pub(crate) struct Message {
 impl Message {
     pub(crate) const VERSION: u8 = 1;
 
-    /// The message of `check --send-test`.
+    /// The message of `check --send-test`. Each has its own incident, or a receiver would merge two outputs' tests.
     pub(crate) fn test(status: Status, now: EventTime) -> Self {
         let time = UtcText::of(now).to_string();
         let line =
@@ -65,7 +65,7 @@ impl Message {
             rule: String::new(),
             kind: None,
             scope: Scope::Key(TEST_KEY.to_owned()),
-            incident: format!("{TEST_KEY}-{}", now.unix_millis()),
+            incident: format!("{TEST_KEY}-{:016x}", fastrand::u64(..)),
             count: 1,
             keys: vec![TEST_KEY.to_owned()],
             superseded: BTreeMap::new(),

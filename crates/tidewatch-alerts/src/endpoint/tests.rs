@@ -30,6 +30,12 @@ fn body(style: Style, message: &Message) -> Value {
     serde_json::from_slice(&request(style, None, message).unwrap().unwrap().body).unwrap()
 }
 
+#[test]
+fn two_tests_in_one_millisecond_are_two_incidents() {
+    let [first, second] = [(); 2].map(|()| body(Style::Alertmanager, &Message::test(Status::Firing, NOW)));
+    assert_ne!(first[0]["labels"], second[0]["labels"]);
+}
+
 /// The expected values are from Python's `hmac`, used as each service's guide does.
 #[test]
 fn the_bots_signatures_are_those_of_their_guides() {
