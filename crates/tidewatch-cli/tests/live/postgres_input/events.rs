@@ -119,7 +119,8 @@ fn a_row_reads_the_same_in_the_snapshot_and_in_a_change_with_large_values_and_ne
     };
     insert(1);
     let rule = "--key doc.ref --start-time created_at --end-time paid_at --within 1s";
-    let command = format!("deadline DB/orders {rule} {PROMPTLY}");
+    // By default, cases that were due so long ago would be forgotten at once.
+    let command = format!("deadline DB/orders {rule} {PROMPTLY} --remember 36500d");
     shop.run(&command).assert_stopped(2, "Give --time-zone Asia/Tokyo");
     shop.run(&format!("deadline DB/orders {rule}")).assert_stopped(2, "Give --time-zone Asia/Tokyo");
     let mut job = shop.start(&format!("{command} --time-zone UTC"));
@@ -137,7 +138,7 @@ fn a_row_reads_the_same_in_the_snapshot_and_in_a_change_with_large_values_and_ne
             (expected["paid_at"], expected["channel"]) = ("2026-03-01T11:00:00Z".into(), "web".into());
             expected.as_object_mut().unwrap().remove("state");
         }
-        assert_eq!(line["event"], expected);
+        assert_eq!(line["event"], expected, "{}", line["outcome"]);
     }
     shop.sql("ALTER TABLE orders RENAME paid_at TO settled_at");
     assert_eq!(job.await_status(), 1);

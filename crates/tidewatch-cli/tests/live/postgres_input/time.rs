@@ -74,6 +74,26 @@ fn a_snapshot_of_a_log_in_no_order_gives_the_outcomes_of_a_file() {
 
 #[test]
 #[ignore = "needs the services: run services/run test"]
+fn old_rows_that_are_written_as_the_snapshot_ends_do_not_keep_time_in_the_past() {
+    let shop = Shop::followed(Postgres::shared(), ORDERS);
+    shop.sql("INSERT INTO orders (id, created_at) VALUES (1, now() - interval '2 hours')");
+    let mut importer = shop.server.session(&shop.name);
+    let mut job =
+        shop.spawn(&format!("deadline DB/orders {BY_COLUMNS} --within 1h --only timed_out {PROMPTLY}"));
+    let mut ids = 2..;
+    job.until(|job| {
+        for id in ids.by_ref().take(5) {
+            let then = "now() - interval '300 days'";
+            importer
+                .run(&format!("INSERT INTO orders (id, created_at, paid_at) VALUES ({id}, {then}, {then})"));
+        }
+        !job.lines().is_empty()
+    });
+    assert_eq!(outcomes(&job), ["timed_out 1"]);
+}
+
+#[test]
+#[ignore = "needs the services: run services/run test"]
 fn a_server_that_is_down_is_an_outage() {
     let shop = Shop::followed(Postgres::private(), ORDERS);
     let mut job = shop

@@ -194,9 +194,10 @@ impl<T: 'static> SourceOutput<'_, T> {
     }
 
     /// Moves a live partition's clock as a record with this timestamp would. It is for the newest of many records that came
-    /// in no order, and so were emitted with [`RecordTime::Lent`].
+    /// in no order, and so were emitted with [`RecordTime::Lent`]. Older records that follow at once can keep the clock
+    /// behind this time, but only by [`max_stall`](crate::Watermarks::with_max_stall).
     pub fn note_time(&mut self, time: EventTime) {
-        self.time.live.iter_mut().for_each(|live| live.on_record(time, None));
+        self.time.live.iter_mut().for_each(|live| live.on_known_time(time));
     }
 
     /// Promises that this partition has no more records stamped at or before `watermark`.

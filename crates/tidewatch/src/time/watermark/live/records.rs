@@ -53,6 +53,13 @@ impl LiveClock {
         }
     }
 
+    /// Like a record with this timestamp. Older records may outvote it, since their producer may lag. But the clock then
+    /// comes to within `max_stall` of it, or one corrected row of last year would put every deadline off by a year.
+    pub(crate) fn on_known_time(&mut self, time: EventTime) {
+        self.on_record(time, None);
+        self.state.jumps.mark_known(time.min(self.producer_time(self.now)));
+    }
+
     pub(crate) fn on_backdated_record(&mut self, written: Option<ProcessingTime>) {
         self.on_arrival(written);
         self.backdated_at.get_or_insert(self.now);
@@ -64,6 +71,9 @@ impl LiveClock {
             self.state.clock = self.state.clock.max(self.producer_time(read));
         }
         let LiveSettings { disorder, largest_jump, max_stall, .. } = self.settings;
+        if let Some(known) = self.state.jumps.take_outvoted() {
+            self.state.clock = self.state.clock.max(known - max_stall);
+        }
         let expects_votes =
             self.state.rate.is_established() && self.mode != ClockMode::Quiet && !max_stall.is_zero();
         loop {
@@ -126,6 +136,42 @@ impl LiveClock {
                 state.rate.skip_gap();
             }
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{CombinedProgress, LiveState};
+    use super::*;
+    use crate::Watermarks;
+    use crate::codec::{decode, encode};
+
+    const START: ProcessingTime = ProcessingTime::from_unix_millis(1_800_000_000_000);
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// How far behind the wall clock a partition is a minute after a known time, which `count` records followed that were
+    /// `age` old. The job restarts before it has caught up.
+    fn lag_after(count: usize, age: Duration) -> Duration {
+        let settings = Watermarks::<()>::in_order().live.unwrap();
+        let mut clock = LiveClock::new(settings, LiveState::starting_at(EventTime::MIN, START), None, START);
+        clock.on_known_time(as_event_time(START));
+        (0..count).for_each(|_| clock.on_record(as_event_time(START) - age, Some(START)));
+        let mut clock =
+            LiveClock::new(settings, decode(&encode(&clock.state).unwrap()).unwrap(), None, START);
+        for now in (0..=60).map(|seconds| START + seconds * SECOND) {
+            clock.begin_read(now, CombinedProgress::UNKNOWN);
+            clock.on_caught_up(now);
+        }
+        as_event_time(clock.now).since(clock.state.clock)
+    }
+
+    #[test]
+    fn a_known_time_gives_way_to_a_producer_that_lags_but_by_no_more_than_the_longest_stall() {
+        assert_eq!(lag_after(0, Duration::ZERO), Duration::ZERO);
+        for count in [1, 5] {
+            assert_eq!(lag_after(count, 20 * SECOND), 20 * SECOND);
+            assert_eq!(lag_after(count, 300 * 24 * 3600 * SECOND), 3600 * SECOND);
         }
     }
 }
