@@ -89,7 +89,7 @@ pub(super) fn read(metadata: &MetadataClient, topic: &str, name: &str) -> Result
         // The job can't end a hanging transaction itself, since it can't see whether the broker had committed it.
         ScanEnd::OpenTransaction(offset) => Some(format!(
             "a transaction stays open at offset {offset} of `{marks}`. If the broker has left it hanging, abort it with \
-             kafka-transactions.sh: first in each partition of `{topic}`, and only then there"
+             kafka-transactions.sh: first in each partition of `{topic}`, and last in `{marks}`"
         )),
         ScanEnd::TimedOut => Some(format!("the topic `{marks}` could not be read to its end")),
     };
