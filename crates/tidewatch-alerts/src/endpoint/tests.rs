@@ -12,6 +12,7 @@ fn silent(key: &str) -> Message {
         outcome: "silent".to_owned(),
         kind: Some(Kind::Overdue),
         scope: Scope::Key(key.to_owned()),
+        incident: "the key's incident".to_owned(),
         keys: vec![key.to_owned()],
         line: json!({ "key": key, "event": { "note": key } }).to_string(),
         ..Message::test(Status::Firing, NOW)

@@ -145,7 +145,6 @@ mod tests {
     use super::super::{CombinedProgress, LiveState};
     use super::*;
     use crate::Watermarks;
-    use crate::codec::{decode, encode};
 
     const START: ProcessingTime = ProcessingTime::from_unix_millis(1_800_000_000_000);
     const SECOND: Duration = Duration::from_secs(1);
@@ -157,8 +156,8 @@ mod tests {
         let mut clock = LiveClock::new(settings, LiveState::starting_at(EventTime::MIN, START), None, START);
         clock.on_known_time(as_event_time(START));
         (0..count).for_each(|_| clock.on_record(as_event_time(START) - age, Some(START)));
-        let mut clock =
-            LiveClock::new(settings, decode(&encode(&clock.state).unwrap()).unwrap(), None, START);
+        let stored = serde_json::from_value(serde_json::to_value(&clock.state).unwrap()).unwrap();
+        let mut clock = LiveClock::new(settings, stored, None, START);
         for now in (0..=60).map(|seconds| START + seconds * SECOND) {
             clock.begin_read(now, CombinedProgress::UNKNOWN);
             clock.on_caught_up(now);
